@@ -1,0 +1,41 @@
+/* Copy and convert operand WEIR_SRC of a loop into operand WEIR_DST.
+ *
+ * Each loop is simplified with WEIR_DST leading. The destination overlaps neither itself nor the
+ * source, and the conversion is defined. Strides are multiples of the element size, but addresses
+ * need no alignment. No byte outside the destination's elements is written, and none outside the
+ * source's bounding range is read. */
+#ifndef WEIR_COPY_KERNELS_H
+#define WEIR_COPY_KERNELS_H
+
+#include "driver.h"
+#include "loop.h"
+
+/* Copies on the calling thread. `streaming` asks for stores that bypass the cache, where the layout
+ * suits them; they are fenced before the return. */
+void weir_cpu_copy(const weir_loop *loop, bool streaming);
+
+/* Copies on as many threads as the size pays for. */
+void weir_cpu_copy_parallel(const weir_loop *loop);
+
+/* Fails, naming the value, if WEIR_CPU_ISA is set to something unknown. */
+weir_status weir_cpu_check(void);
+
+/* Queues a copy. Each side is device memory that the queue's GPU can reach, or pinned memory.
+ * `remote` is the operand that lies across a link, or -1. */
+weir_status weir_cuda_copy(const weir_gpu_queue *queue, const weir_loop *loop, int remote);
+
+/* As many segments as fit in a kernel's 4 KiB of arguments. */
+#define WEIR_MAX_SEGMENTS 160
+#define WEIR_MAX_SEGMENT_BYTES (256 * 1024)
+
+typedef struct weir_segment {
+  void *dst;
+  const void *src;
+  size_t bytes;
+} weir_segment;
+
+/* Queues one kernel that copies independent runs of bytes, in memory as above. */
+weir_status weir_cuda_copy_segments(const weir_gpu_queue *queue, const weir_segment *segments,
+                                    int count);
+
+#endif

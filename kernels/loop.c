@@ -1,0 +1,86 @@
+#include "loop.h"
+
+static int64_t element_size(const weir_loop *loop, int operand) {
+  return (int64_t)weir_dtype_size(loop->dtype[operand]);
+}
+
+void weir_loop_init(weir_loop *loop, const weir_view *const *views, int count) {
+  int rank = loop->rank = views[0]->rank;
+  for (int i = 0; i < rank; i++) loop->axis[i] = (weir_axis){views[0]->shape[rank - 1 - i], {0}};
+  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) {
+    loop->data[k] = k < count ? views[k]->data : NULL;
+    loop->dtype[k] = k < count ? views[k]->dtype : WEIR_DTYPE_NONE;
+    if (k >= count) continue;
+    int64_t size = element_size(loop, k);
+    for (int i = 0; i < rank; i++)
+      if (loop->axis[i].size > 1) loop->axis[i].stride[k] = views[k]->strides[rank - 1 - i] * size;
+  }
+  weir_loop_simplify(loop, WEIR_DST);
+}
+
+static void turn(weir_loop *loop, weir_axis *axis) {
+  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) {
+    if (axis->stride[k] != 0) loop->data[k] += (axis->size - 1) * axis->stride[k];
+    axis->stride[k] = -axis->stride[k];
+  }
+}
+
+/* Wraps a stride of 0 around to the largest key. */
+static uint64_t sort_key(const weir_axis *axis, int leader) {
+  return (uint64_t)axis->stride[leader] - 1;
+}
+
+static bool continues(const weir_axis *inner, const weir_axis *outer) {
+  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
+    if (inner->stride[k] * inner->size != outer->stride[k]) return false;
+  return true;
+}
+
+void weir_loop_simplify(weir_loop *loop, int leader) {
+  int sorted = 0;
+  for (int i = 0; i < loop->rank; i++) {
+    weir_axis axis = loop->axis[i];
+    if (axis.size == 1) continue;
+    if (axis.stride[leader] < 0) turn(loop, &axis);
+    int at = sorted++;
+    for (; at > 0 && sort_key(&loop->axis[at - 1], leader) > sort_key(&axis, leader); at--)
+      loop->axis[at] = loop->axis[at - 1];
+    loop->axis[at] = axis;
+  }
+  loop->rank = 1;
+  for (int i = 1; i < sorted; i++) {
+    weir_axis *inner = &loop->axis[loop->rank - 1];
+    if (continues(inner, &loop->axis[i]))
+      inner->size *= loop->axis[i].size;
+    else
+      loop->axis[loop->rank++] = loop->axis[i];
+  }
+  if (sorted > 0) return;
+  loop->axis[0].size = 1;
+  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) loop->axis[0].stride[k] = element_size(loop, k);
+}
+
+int64_t weir_loop_numel(const weir_loop *loop) {
+  int64_t count = 1;
+  for (int i = 0; i < loop->rank; i++) count *= loop->axis[i].size;
+  return count;
+}
+
+bool weir_loop_is_dense(const weir_loop *loop, int operand) {
+  int64_t next = element_size(loop, operand);
+  for (int i = 0; i < loop->rank; i++) {
+    if (loop->axis[i].size > 1 && loop->axis[i].stride[operand] != next) return false;
+    next *= loop->axis[i].size;
+  }
+  return true;
+}
+
+void weir_loop_set_dense(weir_loop *loop, int operand, void *data, weir_dtype dtype) {
+  loop->data[operand] = data;
+  loop->dtype[operand] = dtype;
+  int64_t next = element_size(loop, operand);
+  for (int i = 0; i < loop->rank; i++) {
+    loop->axis[i].stride[operand] = next;
+    next *= loop->axis[i].size;
+  }
+}

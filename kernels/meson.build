@@ -1,0 +1,22 @@
+public_includes += include_directories('include')
+kernels_dep = declare_dependency(
+  include_directories: include_directories('.', 'include'),
+  dependencies: platform_dep,
+)
+
+# The same folders, for nvcc.
+kernels_nvcc_includes = []
+foreach folder : ['platform', 'platform/include', 'kernels', 'kernels/include']
+  kernels_nvcc_includes += '-I' + meson.project_source_root() / folder
+endforeach
+
+core_libs += static_library('weir-kernels',
+  'dtype.c',
+  'loop.c',
+  dependencies: kernels_dep,
+  kwargs: layer,
+)
+
+subdir('cpu')
+subdir('cuda')
+subdir('ops')

@@ -1,0 +1,61 @@
+/* Places, where memory lives, and the devices behind them. All calls are thread-safe. */
+#ifndef WEIR_PLACE_H
+#define WEIR_PLACE_H
+
+#include <weir/status.h>
+
+/* weir uses the first this many visible GPUs. */
+#define WEIR_MAX_DEVICES 64
+
+typedef enum weir_place_kind {
+  WEIR_PLACE_CPU,    /* pageable host memory */
+  WEIR_PLACE_PINNED, /* page-locked host memory, which every GPU can reach */
+  WEIR_PLACE_CUDA,   /* one GPU's memory */
+} weir_place_kind;
+
+typedef struct weir_place {
+  weir_place_kind kind;
+  int device; /* the GPU's index; 0 for host places */
+} weir_place;
+
+static inline weir_place weir_cpu(void) {
+  weir_place place = {WEIR_PLACE_CPU, 0};
+  return place;
+}
+
+static inline weir_place weir_pinned(void) {
+  weir_place place = {WEIR_PLACE_PINNED, 0};
+  return place;
+}
+
+static inline weir_place weir_cuda(int device) {
+  weir_place place = {WEIR_PLACE_CUDA, device};
+  return place;
+}
+
+static inline bool weir_place_equal(weir_place a, weir_place b) {
+  return a.kind == b.kind && a.device == b.device;
+}
+
+/* Reads "cpu", "pinned", "cuda" (GPU 0) or "cuda:N", in any case, with "gpu" as another word for
+ * "cuda" and spaces around it ignored. Doesn't check that the GPU exists. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_place_parse(const char *text, weir_place *out);
+
+typedef struct weir_place_text {
+  char text[24];
+} weir_place_text;
+
+/* The name that weir_place_parse reads: printf("%s", weir_place_name(place).text). */
+WEIR_API weir_place_text weir_place_name(weir_place place);
+
+/* Succeeds if memory can be had at `place`. Otherwise the message says why not. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_place_check(weir_place place);
+
+/* The number of usable GPUs. If it is 0, weir_place_check(weir_cuda(0)) gives the reason. */
+WEIR_API int weir_device_count(void);
+
+/* Waits for everything queued on a GPU, other libraries' work too, or for every CPU stream if
+ * `place` is a host place. Reports failed writes as weir_stream_synchronize does. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_device_synchronize(weir_place place);
+
+#endif
