@@ -12,3 +12,16 @@ core_libs += static_library('weir-platform',
   dependencies: platform_dep,
   kwargs: layer,
 )
+
+core_libs += static_library('weir-blas',
+  'blas.c',
+  'blas_open.c',
+  dependencies: platform_dep,
+  kwargs: layer,
+)
+gpu_libs += static_library('weir-cublas',
+  have_cuda ? 'blas_cuda.c' : 'blas_absent.c',
+  c_args: have_cuda ? '-DWEIR_TOOLKIT_LIBRARIES="@0@"'.format(cuda_lib_dirs[0]) : [],
+  dependencies: [platform_dep, cuda_headers_dep],
+  kwargs: layer,
+)

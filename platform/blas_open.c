@@ -1,0 +1,23 @@
+/* Loads a BLAS library. Linking one would cost every program its start-up time and memory. */
+#include "base.h"
+#include "blas.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+weir_status weir_blas_open(const char *library, const char *variable, const char *file,
+                           const weir_symbol *symbols) {
+  void *loaded = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+  if (!loaded)
+    return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                     "%s can't be loaded (%s); install it, or set %s to its file", library,
+                     dlerror(), variable);
+  for (; symbols->name; symbols++) {
+    void *address = dlsym(loaded, symbols->name);
+    if (!address)
+      return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED, "%s has no %s; set %s to the file of %s", file,
+                       symbols->name, variable, library);
+    memcpy(symbols->pointer, &address, sizeof address);
+  }
+  return WEIR_OK;
+}
