@@ -1,0 +1,105 @@
+/* Work that moves data: DMA, the tests' kernels, and stand-ins for the CUDA copy kernels. */
+#include <string.h>
+
+#include "copy_kernels.h"
+#include "state.h"
+
+static void widen(sim_range *range, int64_t size, int64_t stride) {
+  int64_t reach = (size - 1) * stride;
+  if (reach < 0) range->start = (const char *)range->start + reach;
+  range->bytes += (size_t)(reach < 0 ? -reach : reach);
+}
+
+sim_range sim_view_range(const weir_view *view, bool written) {
+  size_t size = weir_dtype_size(view->dtype);
+  sim_range range = {view->data, size, written};
+  for (int i = 0; i < view->rank; i++)
+    if (view->shape[i] == 0) return (sim_range){0};
+  for (int i = 0; i < view->rank; i++)
+    if (view->shape[i] > 1) widen(&range, view->shape[i], view->strides[i] * (int64_t)size);
+  return range;
+}
+
+sim_range sim_loop_range(const weir_loop *loop, int operand) {
+  sim_range range = {loop->data[operand], weir_dtype_size(loop->dtype[operand]),
+                     operand == WEIR_DST};
+  for (int i = 0; i < loop->rank; i++)
+    widen(&range, loop->axis[i].size, loop->axis[i].stride[operand]);
+  return range;
+}
+
+static weir_status submit(int device, void *stream, sim_work *work, const sim_range *ranges,
+                          bool by_dma) {
+  for (int i = 0; i < work->access_count; i++)
+    work->accesses[i] = sim_access_new(device, ranges[i], by_dma);
+  return sim_submit(sim_stream_of(device, stream), work);
+}
+
+weir_status sim_launch(int device, void *stream, sim_kernel kernel, const void *args,
+                       size_t args_size, const sim_range *ranges, int range_count) {
+  SIM_CALL(SIM_LAUNCH, device);
+  return submit(device, stream, sim_work_new(kernel, args, args_size, range_count), ranges, false);
+}
+
+static void run_dma(const void *args) {
+  const weir_dma *dma = args;
+  for (size_t row = 0; row < dma->rows; row++) {
+    char *dst = (char *)sim_backing(dma->dst) + row * dma->dst_pitch;
+    const char *src = (char *)sim_backing(dma->src) + row * dma->src_pitch;
+    SIM_REQUIRE(dst + dma->width <= src || src + dma->width <= dst,
+                "a copy from %p to %p overlaps itself", dma->src, dma->dst);
+    memcpy(dst, src, dma->width);
+  }
+}
+
+static weir_status submit_dma(int device, void *stream, const weir_dma *dma, bool by_dma) {
+  sim_range ranges[] = {{dma->dst, (dma->rows - 1) * dma->dst_pitch + dma->width, true},
+                        {dma->src, (dma->rows - 1) * dma->src_pitch + dma->width, false}};
+  return submit(device, stream, sim_work_new(run_dma, dma, sizeof *dma, 2), ranges, by_dma);
+}
+
+static bool pitch_fits(size_t pitch, size_t width) { return width <= pitch && pitch <= INT32_MAX; }
+
+weir_status sim_copy(int device, void *stream, const weir_dma *dma) {
+  SIM_CALL(SIM_COPY, device);
+  SIM_REQUIRE(dma->rows > 0, "a copy of no rows");
+  SIM_REQUIRE(dma->rows == 1 || (pitch_fits(dma->dst_pitch, dma->width) &&
+                                 pitch_fits(dma->src_pitch, dma->width)),
+              "rows of %zu bytes can't have pitches %zu and %zu", dma->width, dma->dst_pitch,
+              dma->src_pitch);
+  SIM_REQUIRE(sim_backing(dma->dst) != dma->dst || sim_backing(dma->src) != dma->src,
+              "a copy from host to host would block");
+  return submit_dma(device, stream, dma, true);
+}
+
+static void run_loop(const void *args) {
+  weir_loop loop = *(const weir_loop *)args;
+  loop.data[WEIR_DST] = sim_backing(loop.data[WEIR_DST]);
+  loop.data[WEIR_SRC] = sim_backing(loop.data[WEIR_SRC]);
+  weir_cpu_copy(&loop, false);
+}
+
+weir_status weir_cuda_copy(const weir_gpu_queue *queue, const weir_loop *loop, int remote) {
+  SIM_REQUIRE(remote >= -1 && remote <= WEIR_SRC, "operand %d can't be remote", remote);
+  SIM_REQUIRE(loop->rank >= 1 && weir_loop_numel(loop) > 0, "a copy kernel got an empty loop");
+  for (int i = 0; i < loop->rank; i++)
+    SIM_REQUIRE(loop->axis[i].stride[WEIR_DST] > (i > 0 ? loop->axis[i - 1].stride[WEIR_DST] : 0),
+                "a copy kernel got a loop that isn't simplified with the destination leading");
+  sim_range ranges[] = {sim_loop_range(loop, WEIR_DST), sim_loop_range(loop, WEIR_SRC)};
+  return sim_launch(queue->device, queue->stream, run_loop, loop, sizeof *loop, ranges, 2);
+}
+
+/* Last first, which exposes segments that depend on each other. */
+weir_status weir_cuda_copy_segments(const weir_gpu_queue *queue, const weir_segment *segments,
+                                    int count) {
+  SIM_CALL(SIM_LAUNCH, queue->device);
+  SIM_REQUIRE(count >= 0 && count <= WEIR_MAX_SEGMENTS, "a kernel got %d segments", count);
+  for (int i = count - 1; i >= 0; i--) {
+    const weir_segment *segment = &segments[i];
+    SIM_REQUIRE(segment->bytes <= (size_t)WEIR_MAX_SEGMENT_BYTES, "a segment of %zu bytes",
+                segment->bytes);
+    weir_dma dma = {.dst = segment->dst, .src = segment->src, .width = segment->bytes, .rows = 1};
+    WEIR_TRY(submit_dma(queue->device, queue->stream, &dma, false));
+  }
+  return WEIR_OK;
+}

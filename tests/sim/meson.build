@@ -1,0 +1,2 @@
+sim_sources += files('capture.c', 'events.c', 'kernels.c', 'machine.c', 'memory.c', 'schedule.c',
+  'streams.c')
