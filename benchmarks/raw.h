@@ -1,0 +1,35 @@
+/* The CUDA runtime, called directly: for floors, for checks that must not rely on weir's copies,
+ * and for facts about the machine. In a build without CUDA every call fails. */
+#ifndef BENCH_RAW_H
+#define BENCH_RAW_H
+
+#include "support.h"
+
+typedef struct raw_gpu {
+  char name[256];
+  char bus[32]; /* the PCI address */
+  int cuda_version;
+  int64_t memory_bytes, cache_bytes;
+} raw_gpu;
+
+WEIR_MUST_CHECK weir_status raw_describe(int device, raw_gpu *out);
+
+/* Pinned or device memory. */
+WEIR_MUST_CHECK weir_status raw_allocate(weir_place place, int64_t bytes, void **out);
+WEIR_MUST_CHECK weir_status raw_free(weir_place place, void *data);
+
+WEIR_MUST_CHECK weir_status raw_stream_create(int device, void **out);
+WEIR_MUST_CHECK weir_status raw_stream_destroy(void *stream);
+WEIR_MUST_CHECK weir_status raw_synchronize(void *stream);
+
+/* Lets two GPUs reach each other's memory, where the hardware can. */
+WEIR_MUST_CHECK weir_status raw_connect(int device, int peer);
+
+/* One cudaMemcpyAsync, with a GPU on at least one side. */
+WEIR_MUST_CHECK weir_status raw_copy(void *dst, weir_place to, const void *src, weir_place from,
+                                     int64_t bytes, void *stream);
+
+/* Launches a kernel that does nothing. */
+WEIR_MUST_CHECK weir_status raw_launch_empty(void *stream);
+
+#endif
