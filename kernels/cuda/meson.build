@@ -1,3 +1,6 @@
+# The tests also run these, with the kernels compiled for the CPU.
+cuda_copy_planning = files('launch.c', 'tiling.c')
+
 if have_cuda
   gpu_objects += custom_target('copy.cu.o',
     input: 'copy.cu',
@@ -5,6 +8,10 @@ if have_cuda
     depfile: 'copy.cu.d',
     command: nvcc_command + kernels_nvcc_includes,
   )
-else
-  gpu_libs += static_library('weir-copy-absent', 'absent.c', dependencies: kernels_dep, kwargs: layer)
 endif
+
+gpu_libs += static_library('weir-cuda-copy',
+  have_cuda ? cuda_copy_planning : 'absent.c',
+  dependencies: kernels_dep,
+  kwargs: layer,
+)

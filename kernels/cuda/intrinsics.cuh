@@ -1,0 +1,45 @@
+/* All that the kernels ask of the GPU. The tests replace this file to run them on the CPU. */
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
+
+#define DEVICE static __device__ __forceinline__
+
+/* Few enough registers for six blocks on a multiprocessor. */
+#define KERNEL(name, type)                                                                         \
+  static __global__ __maxnreg__(40) void name(const __grid_constant__ type args)
+
+DEVICE unsigned block_index() { return blockIdx.x; }
+DEVICE unsigned block_count() { return gridDim.x; }
+
+DEVICE char *shared_memory() {
+  extern __shared__ uint4 vectors[];
+  return (char *)vectors;
+}
+
+/* Runs `step(thread)` on every thread of the block. */
+template <class Step> DEVICE void each_thread(Step step) { step((int)threadIdx.x); }
+
+/* Waits for the block's threads and their fetches. */
+DEVICE void barrier() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  __syncthreads();
+}
+
+/* Starts to copy an aligned vector, which holds no register while it is in flight. */
+DEVICE void fetch(char *shared, const char *global) { __pipeline_memcpy_async(shared, global, 16); }
+
+DEVICE uint32_t multiply_high(uint32_t a, uint32_t b) { return __umulhi(a, b); }
+
+DEVICE uint32_t funnel_right(uint32_t low, uint32_t high, int bits) {
+  return __funnelshift_r(low, high, bits);
+}
+
+DEVICE float from_float16(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
+DEVICE uint16_t to_float16(float value) { return __half_as_ushort(__float2half_rn(value)); }
+DEVICE uint16_t to_bfloat16(float value) {
+  return __bfloat16_as_ushort(__float2bfloat16_rn(value));
+}

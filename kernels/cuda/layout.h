@@ -1,0 +1,43 @@
+/* A copy in the units that the kernels move. */
+#ifndef WEIR_CUDA_LAYOUT_H
+#define WEIR_CUDA_LAYOUT_H
+
+#include "arguments.h"
+
+enum { WEIR_CUDA_SECTOR = 32 }; /* the least that the GPU fetches */
+
+typedef struct weir_cuda_layout {
+  weir_element element;
+  char *data[2];
+  int rank;
+  weir_axis axis[WEIR_CUDA_RANK]; /* in the destination's order */
+  int remote;
+} weir_cuda_layout;
+
+/* Plans the tiled kernel for fewer than 2^31 elements. Returns its bytes of shared memory. */
+size_t weir_cuda_tile(const weir_cuda_layout *layout, int multiprocessors, weir_tiled_args *args);
+
+static inline int64_t weir_cuda_count(const weir_cuda_layout *layout) {
+  int64_t count = 1;
+  for (int i = 0; i < layout->rank; i++) count *= layout->axis[i].size;
+  return count;
+}
+
+/* The largest power of two that divides `bits`, up to the power of two `limit`. */
+static inline int weir_alignment(uint64_t bits, int limit) {
+  return 1 << __builtin_ctzll(bits | (uint64_t)limit);
+}
+
+/* The exponent of the first power of two that is `value` or more. */
+static inline int weir_ceil_log2(int64_t value) {
+  return value > 1 ? 64 - __builtin_clzll((uint64_t)value - 1) : 0;
+}
+
+static inline weir_divisor weir_divisor_of(int64_t value) {
+  int shift = weir_ceil_log2(value);
+  uint64_t excess = ((uint64_t)1 << shift) - (uint64_t)value;
+  uint32_t multiplier = excess ? (uint32_t)((excess << 32) / (uint64_t)value) + 1 : 0;
+  return (weir_divisor){(uint32_t)value, multiplier, (uint32_t)shift};
+}
+
+#endif

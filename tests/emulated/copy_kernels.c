@@ -1,0 +1,246 @@
+/* The CUDA copy kernels and their planning against an element-by-element copy. Under
+ * AddressSanitizer, a read outside the source's bounding range fails too. */
+#include <criterion/criterion.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base.h"
+#include "convert.h"
+#include "gpu.h"
+
+TestSuite(cuda_kernels, .timeout = 300);
+
+enum { GUARD = 256 };
+
+static weir_status (*on_launch)(const weir_launch *) = emulated_launch;
+static int launches[WEIR_KERNEL_COUNT];
+
+static weir_status launch(int device, void *stream, const weir_launch *call) {
+  (void)device, (void)stream;
+  for (int i = 0; i < WEIR_KERNEL_COUNT; i++) launches[i] += call->kernel == weir_cuda_kernels[i];
+  return on_launch(call);
+}
+
+const weir_driver_table weir_driver = {.launch = launch};
+
+static uint64_t random_state;
+
+static uint64_t random_bits(void) {
+  uint64_t bits = random_state += 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
+  bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
+  return bits ^ bits >> 32;
+}
+
+static int64_t below(int64_t limit) { return (int64_t)(random_bits() % (uint64_t)limit); }
+static bool one_in(int64_t count) { return below(count) == 0; }
+
+/* Random bytes, of which only those from `begin` to `end` may be touched. */
+typedef struct region {
+  char *bytes;
+  int64_t size, begin, end;
+} region;
+
+static region region_create(int64_t offset, int64_t used) {
+  region r = {NULL, weir_round_up(offset + used + GUARD + GUARD, GUARD), GUARD + offset,
+              GUARD + offset + used};
+  r.bytes = aligned_alloc(GUARD, (size_t)r.size);
+  cr_assert_not_null(r.bytes);
+  for (int64_t i = 0; i < r.size; i += 8) memcpy(r.bytes + i, &(uint64_t){random_bits()}, 8);
+  return r;
+}
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): present under AddressSanitizer */
+__attribute__((weak)) void __asan_poison_memory_region(const volatile void *start, size_t size);
+
+static void forbid_margins(const region *r) {
+  if (!__asan_poison_memory_region) return;
+  __asan_poison_memory_region(r->bytes, (size_t)r->begin);
+  __asan_poison_memory_region(r->bytes + r->end, (size_t)(r->size - r->end));
+}
+
+static char *snapshot(const region *r) {
+  char *bytes = malloc((size_t)r->size);
+  cr_assert_not_null(bytes);
+  return memcpy(bytes, r->bytes, (size_t)r->size);
+}
+
+/* What a family of random copies looks like. */
+typedef struct family {
+  int64_t elements;
+  int grain;     /* sizes and offsets are multiples of it */
+  bool permuted; /* each side has its own order of axes */
+  bool sliced;   /* gaps, steps, flips, broadcasts and misaligned elements */
+} family;
+
+static void choose_shape(weir_loop *loop, family kind) {
+  loop->rank = 1 + (int)below(one_in(2) ? 3 : WEIR_MAX_RANK);
+  for (int i = 0; i < loop->rank; i++) loop->axis[i].size = i < 2 ? kind.grain : 1;
+  for (int64_t count = 1 + below(kind.elements); weir_loop_numel(loop) < count;) {
+    int64_t *size = &loop->axis[weir_min(below(loop->rank), below(loop->rank))].size;
+    *size += kind.grain * (1 + below(1 + *size / kind.grain / 2));
+  }
+}
+
+static region place(weir_loop *loop, int operand, family kind) {
+  int order[WEIR_MAX_RANK] = {0};
+  for (int i = 0; i < loop->rank; i++) {
+    int other = kind.permuted ? (int)below(i + 1) : i;
+    order[i] = order[other];
+    order[other] = i;
+  }
+  int64_t size = (int64_t)weir_dtype_size(loop->dtype[operand]), next = size, low = 0, high = size;
+  int rarity = 2 + loop->rank;
+  for (int i = 0; i < loop->rank; i++) {
+    weir_axis *axis = &loop->axis[order[i]];
+    if (kind.sliced && one_in(rarity)) next *= 2 + below(i == 0 && one_in(4) ? 20 : 2);
+    int64_t stride = next;
+    next *= axis->size;
+    if (kind.sliced && one_in(2)) next += size * kind.grain * below(i == 0 ? 40 : 4);
+    if (kind.sliced && one_in(rarity)) stride = -stride;
+    if (kind.sliced && operand == WEIR_SRC && one_in(rarity)) stride = size * below(3);
+    axis->stride[operand] = stride;
+    *(stride < 0 ? &low : &high) += stride * (axis->size - 1);
+  }
+  region r =
+      region_create(below(40) * (kind.sliced && one_in(8) ? 1 : size * kind.grain), high - low);
+  loop->data[operand] = r.bytes + r.begin - low;
+  return r;
+}
+
+static void choose_dtypes(weir_loop *loop) {
+#define PAIR(from, to) {to, from},
+  static const weir_dtype listed[][2] = {WEIR_CUDA_PAIRS(PAIR)};
+  const weir_dtype *pair = listed[below(sizeof listed / sizeof *listed)];
+  int64_t way = below(3);
+  for (int k = 0; k < 2; k++)
+    loop->dtype[k] = way == 0 ? (weir_dtype)(1 + below(WEIR_COMPLEX64 - 1)) : pair[k];
+  if (way == 1) loop->dtype[0] = loop->dtype[1] = (weir_dtype)(1 + below(WEIR_DTYPE_COUNT - 1));
+}
+
+static void reference_copy(const weir_loop *loop, int rank, char *dst, const char *src) {
+  weir_dtype from = loop->dtype[WEIR_SRC], to = loop->dtype[WEIR_DST];
+  if (rank == 0) {
+    uint64_t bits[2] = {0};
+    memcpy(bits, src, weir_dtype_size(from));
+    bits[0] = weir_convert(bits[0], from, to);
+    memcpy(dst, bits, weir_dtype_size(to));
+    return;
+  }
+  const weir_axis *axis = &loop->axis[rank - 1];
+  for (int64_t i = 0; i < axis->size; i++)
+    reference_copy(loop, rank - 1, dst + i * axis->stride[WEIR_DST],
+                   src + i * axis->stride[WEIR_SRC]);
+}
+
+static void check_copy(uint64_t seed, family kind) {
+  random_state = seed;
+  weir_loop loop = {0};
+  choose_dtypes(&loop);
+  choose_shape(&loop, kind);
+  region dst = place(&loop, WEIR_DST, kind), src = place(&loop, WEIR_SRC, kind);
+  char *expected = snapshot(&dst);
+  reference_copy(&loop, loop.rank, expected + (loop.data[WEIR_DST] - dst.bytes),
+                 loop.data[WEIR_SRC]);
+
+  weir_loop_simplify(&loop, WEIR_DST);
+  forbid_margins(&src);
+  weir_gpu_queue queue = {.multiprocessors = one_in(2) ? 1 : 132};
+  cr_assert_eq(weir_cuda_copy(&queue, &loop, one_in(2) ? -1 : (int)below(2)), WEIR_OK, "seed %d",
+               (int)seed);
+  cr_assert_eq(memcmp(dst.bytes, expected, (size_t)dst.size), 0, "seed %d", (int)seed);
+  free(expected);
+  free(dst.bytes);
+  free(src.bytes);
+}
+
+static void check_copies(int count, family kind) {
+  for (int seed = 0; seed < count; seed++) check_copy((uint64_t)seed, kind);
+}
+
+Test(cuda_kernels, small_views) {
+  check_copies(1000, (family){.elements = 500, .grain = 1, .permuted = true, .sliced = true});
+  cr_assert_gt(launches[WEIR_KERNEL_DIRECT], 500);
+}
+
+Test(cuda_kernels, aligned_rows) {
+  check_copies(300, (family){.elements = 20000, .grain = 16});
+  cr_assert_gt(launches[WEIR_KERNEL_DIRECT], 150);
+}
+
+Test(cuda_kernels, rows_with_gaps) {
+  check_copies(300, (family){.elements = 20000, .grain = 1, .sliced = true});
+  check_copies(200, (family){.elements = 20000, .grain = 8, .sliced = true});
+  cr_assert_gt(launches[WEIR_KERNEL_TILED], 200);
+}
+
+Test(cuda_kernels, dense_permutations) {
+  check_copies(200, (family){.elements = 100000, .grain = 1, .permuted = true});
+  check_copies(100, (family){.elements = 100000, .grain = 16, .permuted = true});
+  cr_assert_gt(launches[WEIR_KERNEL_TILED], 200);
+}
+
+Test(cuda_kernels, sliced_permutations) {
+  check_copies(500, (family){.elements = 30000, .grain = 1, .permuted = true, .sliced = true});
+  cr_assert_gt(launches[WEIR_KERNEL_TILED], 300);
+}
+
+Test(cuda_kernels, blocks_that_take_several_tiles) {
+  check_copies(16, (family){.elements = 1000000, .grain = 1, .permuted = true});
+}
+
+/* Where the next part of a huge flat copy must start. */
+static char *next_part[2];
+
+static weir_status follow_parts(const weir_launch *call) {
+  cr_assert_eq(call->kernel, weir_cuda_kernels[WEIR_KERNEL_DIRECT]);
+  const weir_direct_args *args = call->argument;
+  cr_assert_leq(args->count, INT32_MAX);
+  for (int k = 0; k < 2; k++) {
+    cr_assert_eq(args->data[k], next_part[k]);
+    next_part[k] += args->count * args->axis[0].stride[k];
+  }
+  return WEIR_OK;
+}
+
+Test(cuda_kernels, huge_copies_are_cut_into_parts) {
+  static char memory[2];
+  weir_loop loop = {.data = {memory, memory + 1},
+                    .dtype = {WEIR_UINT8, WEIR_UINT8},
+                    .rank = 1,
+                    .axis = {{((int64_t)5 << 31) + 7, {2, 0}}}};
+  memcpy(next_part, loop.data, sizeof next_part);
+  on_launch = follow_parts;
+  cr_assert_eq(weir_cuda_copy(&(weir_gpu_queue){.multiprocessors = 1}, &loop, -1), WEIR_OK);
+  cr_assert_eq((uintptr_t)next_part[WEIR_DST] - (uintptr_t)memory, 2 * (uint64_t)loop.axis[0].size);
+}
+
+static void check_segments(int count) {
+  weir_segment segments[WEIR_MAX_SEGMENTS] = {0};
+  region dst[WEIR_MAX_SEGMENTS], src[WEIR_MAX_SEGMENTS];
+  char *expected[WEIR_MAX_SEGMENTS];
+  for (int i = 0; i < count; i++) {
+    int64_t bytes = one_in(3) ? below(50) : one_in(2) ? 4090 + below(12) : below(10000);
+    if (one_in(100)) bytes = (int64_t)WEIR_MAX_SEGMENT_BYTES;
+    dst[i] = region_create(below(32), bytes);
+    src[i] = region_create(below(32), bytes);
+    segments[i] =
+        (weir_segment){dst[i].bytes + dst[i].begin, src[i].bytes + src[i].begin, (size_t)bytes};
+    expected[i] = snapshot(&dst[i]);
+    memcpy(expected[i] + dst[i].begin, segments[i].src, (size_t)bytes);
+    forbid_margins(&src[i]);
+  }
+  cr_assert_eq(weir_cuda_copy_segments(&(weir_gpu_queue){0}, segments, count), WEIR_OK);
+  for (int i = 0; i < count; i++) {
+    cr_assert_eq(memcmp(dst[i].bytes, expected[i], (size_t)dst[i].size), 0,
+                 "segment %d of %d, %zu bytes", i, count, segments[i].bytes);
+    free(expected[i]);
+    free(dst[i].bytes);
+    free(src[i].bytes);
+  }
+}
+
+Test(cuda_kernels, segments) {
+  for (int count = 0; count <= WEIR_MAX_SEGMENTS; count += count < 10 ? 1 : 10)
+    check_segments(count);
+}
