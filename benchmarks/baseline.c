@@ -1,12 +1,10 @@
 #include "baseline.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "raw.h"
 #include "team.h"
-#include "values.h"
 
 label traffic_name(const traffic *flow) {
   return label_of("%s%s%s", weir_place_name(flow->from).text, flow->both_ways ? "<->" : "->",
@@ -73,19 +71,7 @@ static weir_status renew(void *state) {
 
 /* Zeros can move faster than real data, and untouched pages are all one page. */
 static weir_status randomize(const baseline *base, const block *memory) {
-  const values noise = {.dtype = WEIR_UINT64};
-  if (!is_gpu(memory->place)) {
-    values_fill(noise, memory->data, span(base) / 8);
-    return WEIR_OK;
-  }
-  block mirror;
-  TRY(block_take(weir_pinned(), span(base), &mirror));
-  values_fill(noise, mirror.data, span(base) / 8);
-  weir_status status = raw_copy(memory->data, memory->place, mirror.data, mirror.place, span(base),
-                                base->streams[0]);
-  if (status == WEIR_OK) status = raw_synchronize(base->streams[0]);
-  block_give(&mirror);
-  return status;
+  return block_fill(memory, (values){.dtype = WEIR_UINT64}, span(base) / 8);
 }
 
 weir_status baseline_start(baseline *base, contender *out) {
@@ -107,8 +93,7 @@ weir_status baseline_start(baseline *base, contender *out) {
 
 void baseline_release(baseline *base) {
   for (int lane = 0; lane < MAX_LANES && base->streams[lane]; lane++) {
-    if (raw_stream_destroy(base->streams[lane]) != WEIR_OK)
-      fprintf(stderr, "weir-bench: %s\n", weir_last_error());
+    warn_unless_ok(raw_stream_destroy(base->streams[lane]));
     base->streams[lane] = NULL;
   }
   block_give(&base->src);

@@ -1,6 +1,5 @@
 #include "block.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "machine.h"
@@ -12,8 +11,8 @@ static block spares[KINDS][SPARES];
 static void discard(block *spare) {
   if (is_pageable(spare->place))
     free(spare->data);
-  else if (raw_free(spare->place, spare->data) != WEIR_OK)
-    fprintf(stderr, "weir-bench: %s\n", weir_last_error());
+  else
+    warn_unless_ok(raw_free(spare->place, spare->data));
   *spare = (block){0};
 }
 
@@ -72,4 +71,20 @@ void block_give(block *taken) {
   discard(least);
   *least = *taken;
   *taken = (block){0};
+}
+
+weir_status block_fill(const block *memory, values data, int64_t count) {
+  if (!is_gpu(memory->place)) {
+    values_fill(data, memory->data, count);
+    return WEIR_OK;
+  }
+  const int64_t bytes = count * width_of(data.dtype);
+  block mirror = {0};
+  TRY(block_take(weir_pinned(), bytes, &mirror));
+  values_fill(data, mirror.data, count);
+  weir_status status =
+      raw_copy(memory->data, memory->place, mirror.data, mirror.place, bytes, NULL);
+  if (status == WEIR_OK) status = raw_synchronize(NULL);
+  block_give(&mirror);
+  return status;
 }

@@ -3,7 +3,7 @@
 #ifndef BENCH_BLOCK_H
 #define BENCH_BLOCK_H
 
-#include "support.h"
+#include "values.h"
 
 typedef struct block {
   char *data;
@@ -13,6 +13,9 @@ typedef struct block {
 
 /* At least `bytes` at `place`, with undefined contents. */
 WEIR_MUST_CHECK weir_status block_take(weir_place place, int64_t bytes, block *out);
+
+/* Writes the first `count` elements of `data`, and waits for that. */
+WEIR_MUST_CHECK weir_status block_fill(const block *memory, values data, int64_t count);
 
 /* Returns an idle block and empties `*taken`. An empty one is ignored. */
 void block_give(block *taken);

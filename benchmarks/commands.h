@@ -9,5 +9,6 @@ WEIR_MUST_CHECK weir_status run_race(const options *given);
 WEIR_MUST_CHECK weir_status run_layouts(const options *given);
 WEIR_MUST_CHECK weir_status run_sweep(const options *given);
 WEIR_MUST_CHECK weir_status run_copy(const options *given);
+WEIR_MUST_CHECK weir_status run_ops(const options *given);
 
 #endif

@@ -35,6 +35,7 @@ static const char usage[] =
     "  --route ROUTE       only device, upload, download or host\n"
     "race [ROW...]       The workloads by which weir is judged, against their targets\n"
     "ops [ROW...]        Built-in ops, the cost of an op, and a streaming MLP\n"
+    "  --size SIZE         of an elementwise operand; the other rows scale with it (1GiB)\n"
     "\n"
     "With any command:\n"
     "  --json, --csv       output for programs; times in ms, rates in 10^9 bytes/s\n"
@@ -52,17 +53,14 @@ static const char usage[] =
     "  weir-bench race pageable-up pageable-down --threads 4\n";
 
 static weir_status run(const options *given) {
-  static weir_status (*const commands[COMMAND_COUNT])(const options *) = {[OVERVIEW] = run_overview,
-                                                                          [RACE] = run_race,
-                                                                          [LAYOUTS] = run_layouts,
-                                                                          [SWEEP] = run_sweep,
-                                                                          [COPY] = run_copy};
+  static weir_status (*const commands[COMMAND_COUNT])(const options *) = {
+      [OVERVIEW] = run_overview, [RACE] = run_race, [LAYOUTS] = run_layouts,
+      [SWEEP] = run_sweep,       [COPY] = run_copy, [OPS] = run_ops};
   /* Floors use every core, however weir is capped. */
   TRY(weir_set_num_threads(WEIR_MAX_THREADS));
   TRY(team_start(weir_num_threads()));
   TRY(weir_set_num_threads((int)given->threads));
   report_set_format(given->json ? REPORT_JSON : given->csv ? REPORT_CSV : REPORT_TABLE);
-  if (!commands[given->command]) return weir_fail(WEIR_ERROR_UNSUPPORTED, "no such command");
   return commands[given->command](given);
 }
 

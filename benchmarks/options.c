@@ -34,7 +34,7 @@ static const option known[] = {
     {"--csv", ALL, FLAG, AT(csv), 0, 0},
     {"--threads", ALL, NUMBER, AT(threads), 1, WEIR_MAX_THREADS},
     {"--samples", ALL, NUMBER, AT(samples), 1, 2000},
-    {"--size", IN(OVERVIEW) | IN(LAYOUTS) | IN(COPY), SIZE, AT(size), 1, MAX_SIZE},
+    {"--size", IN(OVERVIEW) | IN(LAYOUTS) | IN(COPY) | IN(OPS), SIZE, AT(size), 1, MAX_SIZE},
     {"--seed", IN(LAYOUTS), NUMBER, AT(seed), 0, UINT32_MAX},
     {"--count", IN(LAYOUTS) | IN(COPY), NUMBER, AT(count), 1, 100000},
     {"--route", IN(LAYOUTS), TEXT, AT(route), 0, 0},

@@ -29,6 +29,10 @@ WEIR_MUST_CHECK weir_status raw_connect(int device, int peer);
 WEIR_MUST_CHECK weir_status raw_copy(void *dst, weir_place to, const void *src, weir_place from,
                                      int64_t bytes, void *stream);
 
+/* out = a * b for row-major square matrices of float32 or bfloat16, by one cublasGemmEx. */
+WEIR_MUST_CHECK weir_status raw_matmul(void *out, const void *a, const void *b, weir_dtype dtype,
+                                       int side, void *stream);
+
 /* Launches a kernel that does nothing. */
 WEIR_MUST_CHECK weir_status raw_launch_empty(void *stream);
 

@@ -1,6 +1,8 @@
 #include "raw.h"
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
+#include <library_types.h>
 #include <stdio.h>
 
 #define CUDA(call) checked(call, #call)
@@ -74,3 +76,43 @@ weir_status raw_copy(void *dst, weir_place to, const void *src, weir_place from,
 }
 
 weir_status raw_launch_empty(void *stream) { return CUDA(launch_empty(stream)); }
+
+/* Loaded on first use, so that weir-bench starts where cuBLAS is absent. */
+static struct {
+  void *handle;
+  int (*set_stream)(void *handle, cudaStream_t stream);
+  int (*gemm)(void *handle, int transpose_a, int transpose_b, int m, int n, int k,
+              const void *alpha, const void *a, cudaDataType a_type, int lda, const void *b,
+              cudaDataType b_type, int ldb, const void *beta, void *c, cudaDataType c_type, int ldc,
+              int compute_type, int algorithm);
+} cublas;
+
+enum { CUBLAS_COMPUTE_32F = 68, CUBLAS_GEMM_DEFAULT = -1 };
+
+static weir_status blas_checked(int status, const char *call) {
+  return status ? weir_fail(WEIR_ERROR_CUDA, "%s failed with status %d", call, status) : WEIR_OK;
+}
+
+static weir_status load_cublas(void) {
+  void *library = dlopen(label_of("libcublas.so.%d", CUDART_VERSION / 1000).text, RTLD_NOW);
+  if (!library) return weir_fail(WEIR_ERROR_UNSUPPORTED, "can't load cuBLAS: %s", dlerror());
+  int (*create)(void **handle) = dlsym(library, "cublasCreate_v2");
+  cublas.set_stream = dlsym(library, "cublasSetStream_v2");
+  cublas.gemm = dlsym(library, "cublasGemmEx");
+  if (!create || !cublas.set_stream || !cublas.gemm)
+    return weir_fail(WEIR_ERROR_UNSUPPORTED, "cuBLAS lacks a function: %s", dlerror());
+  return blas_checked(create(&cublas.handle), "cublasCreate");
+}
+
+weir_status raw_matmul(void *out, const void *a, const void *b, weir_dtype dtype, int side,
+                       void *stream) {
+  const cudaDataType type = dtype == WEIR_BFLOAT16 ? CUDA_R_16BF : CUDA_R_32F;
+  const float one = 1, zero = 0;
+  if (!cublas.handle) TRY(load_cublas());
+  TRY(blas_checked(cublas.set_stream(cublas.handle, stream), "cublasSetStream"));
+  /* Row-major a * b is column-major b * a. */
+  return blas_checked(cublas.gemm(cublas.handle, 0, 0, side, side, side, &one, b, type, side, a,
+                                  type, side, &zero, out, type, side, CUBLAS_COMPUTE_32F,
+                                  CUBLAS_GEMM_DEFAULT),
+                      "cublasGemmEx");
+}

@@ -20,3 +20,8 @@ weir_status raw_copy(void *dst, weir_place to, const void *src, weir_place from,
                      void *stream) {
   return absent();
 }
+
+weir_status raw_matmul(void *out, const void *a, const void *b, weir_dtype dtype, int side,
+                       void *stream) {
+  return absent();
+}

@@ -59,6 +59,7 @@ static void figures(record *out, const result *row) {
   number(out, "target", row->target, row->target > 0);
   flag(out, "met", result_met(row), row->target > 0);
   text(out, "floor", row->floor_name.text);
+  text(out, "note", row->note.text);
   number(out, "runtime_ms", row->runtime_ms, row->runtime_ms > 0);
   integer(out, "samples", row->weir.samples, true);
   number(out, "p10_ms", row->weir.p10_ms, true);

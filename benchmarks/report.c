@@ -80,6 +80,7 @@ static void print_figures(const result *row) {
   if (!row->verified) printf("  WRONG DATA");
   if (row->read_write) printf("  read+write %.1f GB/s", rate(row->read_write, time->ms));
   if (row->runtime_ms > 0) printf("  cudaMemcpy %s", time_label(row->runtime_ms).text);
+  if (*row->note.text) printf("  %s", row->note.text);
   if (row->in_cache) printf("  fits cache");
   putchar('\n');
   if (*row->arguments) printf("    weir-bench copy %s\n", row->arguments);
@@ -153,8 +154,8 @@ bool report_end(void) {
   clear_progress();
   if (report.format == REPORT_JSON && report.started) puts(report.figures ? "}}" : "]}");
   if (report.format == REPORT_TABLE && report.rows > 0)
-    puts("\nSpread is the 10th to the 90th percentile. \"Returned\" is when the call came back. "
-         "CPU time\nis over all threads. GB/s is payload, in 10^9 bytes. The floor is measured "
-         "without weir.");
+    puts("\nSpread is from the 10th to the 90th percentile. \"Returned\" is when the call came "
+         "back.\n"
+         "CPU time is over all threads. GB/s is payload, in 10^9 bytes.");
   return !report.faulty;
 }

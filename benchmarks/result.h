@@ -16,7 +16,7 @@ typedef struct result {
 
   bool verified;
   timing weir, floor;
-  label floor_name;
+  label floor_name, note;
   double target;     /* the highest ratio to the floor that counts as met */
   double runtime_ms; /* the CUDA runtime's own copy of the same pageable memory */
 

@@ -12,6 +12,10 @@ void *allocate(size_t count, size_t size) {
   exit(EXIT_FAILURE);
 }
 
+void warn_unless_ok(weir_status status) {
+  if (status != WEIR_OK) fprintf(stderr, "weir-bench: %s\n", weir_last_error());
+}
+
 static int ascending(const void *a, const void *b) {
   double x = *(const double *)a, y = *(const double *)b;
   return (x > y) - (x < y);

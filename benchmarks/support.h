@@ -32,6 +32,9 @@ static inline uint64_t random_at(uint64_t index) {
 /* Zeroed memory for bookkeeping. Ends the program if there is none. */
 void *allocate(size_t count, size_t size);
 
+/* For clean-up, where a failure has nowhere else to go. */
+void warn_unless_ok(weir_status status);
+
 /* Sorts `values` and returns the one that `fraction` of them lie below. */
 double quantile(double *values, int count, double fraction);
 
