@@ -121,15 +121,16 @@ static weir_status apply_permutation(const char *text, layout *view) {
   int count;
   TRY(read_list("permutation", text, axes, &count));
   const layout before = *view;
-  unsigned seen = 0;
-  for (int i = 0; i < count; i++) {
+  bool seen[WEIR_MAX_RANK] = {false};
+  int i = 0;
+  for (; i < count; i++) {
     int64_t axis = axes[i] < 0 ? axes[i] + before.rank : axes[i];
-    if (axis < 0 || axis >= before.rank) break;
-    seen |= 1U << axis;
+    if (axis < 0 || axis >= before.rank || seen[axis]) break;
+    seen[axis] = true;
     view->shape[i] = before.shape[axis];
     view->strides[i] = before.strides[axis];
   }
-  if (count == before.rank && seen == (1U << count) - 1) return WEIR_OK;
+  if (count == before.rank && i == count) return WEIR_OK;
   return weir_fail(WEIR_ERROR_INVALID, "the permutation '%s' must name each of axes 0 to %d once",
                    text, before.rank - 1);
 }
