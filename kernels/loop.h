@@ -3,6 +3,7 @@
 #ifndef WEIR_LOOP_H
 #define WEIR_LOOP_H
 
+#include <string.h>
 #include <weir/view.h>
 
 #define WEIR_LOOP_OPERANDS 3
@@ -28,6 +29,11 @@ void weir_loop_init(weir_loop *loop, const weir_view *const *views, int count);
  * strides with zeros last, and merges neighbours where every operand allows. The rank ends at 1 or
  * more: a single element is one axis of size 1 with each operand's element size as its stride. */
 void weir_loop_simplify(weir_loop *loop, int leader);
+
+/* Copies the part of a loop that is in use. */
+static inline void weir_loop_assign(weir_loop *to, const weir_loop *from) {
+  memcpy(to, from, offsetof(weir_loop, axis) + (size_t)from->rank * sizeof(weir_axis));
+}
 
 int64_t weir_loop_numel(const weir_loop *loop);
 

@@ -12,7 +12,9 @@ endforeach
 
 core_libs += static_library('weir-kernels',
   'dtype.c',
+  'layout.c',
   'loop.c',
+  'overlap.c',
   dependencies: kernels_dep,
   kwargs: layer,
 )

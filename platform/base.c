@@ -37,6 +37,15 @@ weir_status weir_fail(weir_status status, const char *format, ...) {
   return status;
 }
 
+void weir_clear_error(void) { message[0] = '\0'; }
+
+void weir_call_out(void (*function)(void *), void *argument) {
+  char before[WEIR_MESSAGE_SIZE];
+  memcpy(before, message, sizeof before);
+  function(argument);
+  memcpy(message, before, sizeof before);
+}
+
 void weir_failure_keep(weir_failure *failure, weir_status status) {
   if (status == WEIR_OK || failure->status != WEIR_OK) return;
   failure->status = status;

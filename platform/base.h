@@ -33,6 +33,11 @@ static inline int64_t weir_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t weir_ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 static inline int64_t weir_round_up(int64_t a, int64_t b) { return weir_ceil_div(a, b) * b; }
 
+void weir_clear_error(void);
+
+/* Runs a clean-up, which may make weir calls that fail, and keeps this thread's message. */
+void weir_call_out(void (*function)(void *), void *argument);
+
 /* A failure kept for later, or for another thread. */
 typedef struct weir_failure {
   weir_status status;

@@ -8,8 +8,28 @@ platform_dep = declare_dependency(
 
 core_libs += static_library('weir-platform',
   'base.c',
-  c_args: '-DWEIR_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: platform_dep,
+  'context.c',
+  'cores.c',
+  'device.c',
+  'event.c',
+  'mark.c',
+  'place.c',
+  'process.c',
+  'queue.c',
+  'stream.c',
+  'timeline.c',
+  'trace.c',
+  'workers.c',
+  c_args: [
+    '-DWEIR_VERSION="@0@"'.format(meson.project_version()),
+    '-DWEIR_HAVE_CUDA=@0@'.format(have_cuda.to_int()),
+  ],
+  dependencies: [platform_dep, cuda_headers_dep],
+  kwargs: layer,
+)
+gpu_libs += static_library('weir-driver',
+  have_cuda ? 'cuda/runtime.c' : 'cuda/absent.c',
+  dependencies: [platform_dep, cuda_headers_dep],
   kwargs: layer,
 )
 

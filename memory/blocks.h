@@ -1,0 +1,19 @@
+/* Raw memory from the system, for each kind of place. */
+#ifndef WEIR_BLOCKS_H
+#define WEIR_BLOCKS_H
+
+#include "timeline.h"
+
+/* What to allocate for `size` bytes: at most an eighth more, once past a page. */
+size_t weir_block_capacity(weir_place place, size_t size);
+
+/* Gives memory aligned to 256. Device memory may be used after the mark `ready`. */
+weir_status weir_block_obtain(weir_place place, size_t capacity, char **data, weir_mark *ready);
+
+/* Frees idle memory. For pinned memory this waits for the device. */
+void weir_block_discard(weir_place place, char *data, size_t capacity);
+
+/* Hands what a GPU's pool holds unused back to the driver. */
+weir_status weir_blocks_trim(int device);
+
+#endif

@@ -1,0 +1,140 @@
+/* The steps of a piece of work that read and write the buffers' books. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "work.h"
+
+static int sleepers;
+
+static bool conflicts(const weir_access *access, weir_range range, bool writes) {
+  return (access->writes || writes) && weir_ranges_meet(access->range, range);
+}
+
+static weir_status find_rival(const weir_work *work, bool *found) {
+  *found = false;
+  for (const weir_access *access = work->accesses; access < work->accesses + work->count;
+       access++) {
+    const weir_buffer *buffer = access->buffer;
+    if (buffer->place.kind != WEIR_PLACE_CPU && !weir_driver_usable())
+      return weir_place_check(buffer->place);
+    if (buffer->claim_count > 0 && buffer->claim_generation != weir_generation)
+      return WEIR_FAIL(WEIR_ERROR_STATE, "another thread was using this tensor at the fork");
+    const weir_access *claim;
+    LIST_FOREACH (claim, &buffer->claims, link)
+      *found |= conflicts(access, claim->range, claim->writes);
+  }
+  return WEIR_OK;
+}
+
+/* Claims are taken all at once or not at all, so calls can't deadlock over them. */
+static weir_status await_turn(const weir_work *work) {
+  for (bool found;;) {
+    WEIR_TRY(find_rival(work, &found));
+    if (!found) return WEIR_OK;
+    WEIR_TRY(weir_may_wait_for("a call that is using the same tensor"));
+    sleepers++;
+    weir_sleep();
+    sleepers--;
+  }
+}
+
+static weir_status add_wait(weir_waits *waits, weir_mark mark, bool feeds) {
+  for (struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++)
+    if (wait->mark.timeline == mark.timeline && wait->feeds == feeds) {
+      if (mark.step > wait->mark.step) wait->mark = mark;
+      return WEIR_OK;
+    }
+  if (waits->count == waits->capacity) {
+    struct weir_wait *items = malloc(2 * (size_t)waits->capacity * sizeof *items);
+    if (!items) return WEIR_OUT_OF_MEMORY("a list of waits");
+    memcpy(items, waits->items, (size_t)waits->count * sizeof *items);
+    if (waits->items != waits->first_items) free(waits->items);
+    waits->items = items;
+    waits->capacity *= 2;
+  }
+  waits->items[waits->count++] = (struct weir_wait){mark, feeds};
+  return WEIR_OK;
+}
+
+static weir_status gather_waits(const weir_work *work, const weir_access *access,
+                                weir_waits *waits) {
+  const weir_record *record = &access->buffer->record;
+  bool replaces = access->writes && access->gaps == 0 && work->kind != WEIR_WORK_OBSERVE;
+  for (const weir_pending *old = record->entries; old < record->entries + record->count; old++)
+    if (conflicts(access, old->range, old->writes) && weir_mark_progress(old->mark) != WEIR_DONE)
+      WEIR_TRY(add_wait(waits, old->mark, old->writes && !replaces));
+  return WEIR_OK;
+}
+
+bool weir_access_is_exposed(const weir_access *access) {
+  const weir_buffer *buffer = access->buffer;
+  if (weir_is_gpu(buffer->place)) return false;
+  const weir_mapping *mapping;
+  LIST_FOREACH (mapping, &buffer->mappings, link)
+    if (weir_ranges_meet(mapping->range, access->range)) return true;
+  return buffer->fenced_shares > 0;
+}
+
+static weir_stream *outside_of(const weir_buffer *buffer) {
+  if (!weir_is_gpu(buffer->place)) return NULL;
+  return buffer->fenced_shares > 0 ? weir_device_get(buffer->place.device)->whole : buffer->home;
+}
+
+static void unclaim(weir_access *access) {
+  LIST_REMOVE(access, link);
+  access->buffer->claim_count--;
+}
+
+static weir_status claim_all(weir_work *work, weir_waits *waits) {
+  const weir_stream *recent[2] = {NULL, NULL}; /* a batch needs each fence once */
+  for (size_t i = 0; i < work->count; i++) {
+    weir_access *access = &work->accesses[i];
+    weir_buffer *buffer = access->buffer;
+    weir_status status = weir_record_reserve(&buffer->record, buffer->claim_count + 1);
+    if (status == WEIR_OK) status = gather_waits(work, access, waits);
+    if (status != WEIR_OK) {
+      while (i > 0) unclaim(&work->accesses[--i]);
+      return status;
+    }
+    LIST_INSERT_HEAD(&buffer->claims, access, link);
+    buffer->claim_count++;
+    buffer->claim_generation = weir_generation;
+    work->blocks |= weir_access_is_exposed(access);
+  }
+  for (weir_access *access = work->accesses; access < work->accesses + work->count; access++) {
+    weir_stream *outside = outside_of(access->buffer);
+    if (outside == recent[0] || outside == recent[1] || outside == work->stream) outside = NULL;
+    if (outside) recent[access->writes] = outside;
+    access->outside = weir_stream_retain(outside);
+  }
+  return WEIR_OK;
+}
+
+weir_status weir_work_claim(weir_work *work, weir_waits *waits) {
+  weir_lock();
+  weir_status status = await_turn(work);
+  if (status == WEIR_OK) status = claim_all(work, waits);
+  weir_unlock();
+  return status;
+}
+
+void weir_work_unclaim(weir_work *work, const weir_mark *mark) {
+  bool on_gpu = work->stream && !work->stream->queue;
+  weir_lock();
+  for (weir_access *access = work->accesses; access < work->accesses + work->count; access++) {
+    unclaim(access);
+    if (!mark) continue;
+    /* No GPU touches pageable memory: the host did, and is done with it. */
+    bool done = on_gpu && access->buffer->place.kind == WEIR_PLACE_CPU;
+    weir_record_add(&access->buffer->record,
+                    (weir_pending){access->range, done ? (weir_mark){0} : *mark, access->writes});
+  }
+  for (weir_buffer *scratch = work->scratch; scratch && mark; scratch = scratch->next_scratch) {
+    weir_range all = {(uintptr_t)scratch->data, (uintptr_t)scratch->data + scratch->capacity};
+    weir_record_add(&scratch->record, (weir_pending){all, *mark, true});
+  }
+  if (sleepers > 0) weir_wake_all();
+  weir_unlock();
+  for (size_t i = 0; i < work->count; i++)
+    if (work->accesses[i].outside) weir_stream_release(work->accesses[i].outside);
+}

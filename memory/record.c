@@ -1,0 +1,112 @@
+#include "record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Past FULL entries, two of one stream are merged, which may cost extra waits. Entries of different
+ * streams never are, so a record holds at most FULL entries, or one per stream. */
+enum { EXACT = 16, FULL = 24 };
+
+void weir_record_init(weir_record *record) {
+  record->entries = record->first_entries;
+  record->count = 0;
+  record->capacity = sizeof record->first_entries / sizeof(weir_pending);
+}
+
+void weir_record_free(weir_record *record) {
+  if (record->entries != record->first_entries) free(record->entries);
+}
+
+weir_status weir_record_reserve(weir_record *record, int more) {
+  if (record->count + more <= record->capacity) return WEIR_OK;
+  int capacity = 2 * (record->count + more);
+  weir_pending *entries = malloc((size_t)capacity * sizeof *entries);
+  if (!entries) return WEIR_OUT_OF_MEMORY("a buffer's record of pending work");
+  memcpy(entries, record->entries, (size_t)record->count * sizeof *entries);
+  weir_record_free(record);
+  record->entries = entries;
+  record->capacity = capacity;
+  return WEIR_OK;
+}
+
+/* Whoever would wait for `old` will wait for `entry`, which ends after it. */
+static bool supersedes(const weir_pending *entry, const weir_pending *old) {
+  if (!weir_range_covers(entry->range, old->range)) return false;
+  return entry->writes || (!old->writes && old->mark.timeline == entry->mark.timeline &&
+                           old->mark.step <= entry->mark.step);
+}
+
+static void sweep(weir_record *record, const weir_pending *entry) {
+  int kept = 0;
+  for (int i = 0; i < record->count; i++) {
+    const weir_pending *old = &record->entries[i];
+    if (weir_mark_progress(old->mark) != WEIR_DONE && !supersedes(entry, old))
+      record->entries[kept++] = *old;
+  }
+  record->count = kept;
+}
+
+/* Merges the two oldest entries of a stream that has more than `least`. */
+static bool merge_oldest(weir_record *record, int least) {
+  weir_pending *entries = record->entries;
+  for (int i = 0; i + least < record->count; i++) {
+    int next = 0, later = 0;
+    for (int j = record->count - 1; j > i; j--)
+      if (entries[j].mark.timeline == entries[i].mark.timeline) {
+        next = j;
+        later++;
+      }
+    if (later < least) continue;
+    entries[next].range = weir_range_join(entries[next].range, entries[i].range);
+    entries[next].writes |= entries[i].writes;
+    if (entries[i].mark.step > entries[next].mark.step) entries[next].mark = entries[i].mark;
+    memmove(&entries[i], &entries[i + 1], (size_t)(--record->count - i) * sizeof *entries);
+    return true;
+  }
+  return false;
+}
+
+static void shrink(weir_record *record, const weir_pending *entry) {
+  /* If this merged entry is still pending, so are EXACT others, and no query need tell us. */
+  if (merge_oldest(record, EXACT)) return;
+  weir_stalls stalls = {.count = 0};
+  for (int i = 0; i < record->count; i++) weir_stalls_poll(&stalls, record->entries[i].mark);
+  sweep(record, entry);
+  if (record->count >= FULL) merge_oldest(record, 1);
+}
+
+void weir_record_add(weir_record *record, weir_pending entry) {
+  sweep(record, &entry);
+  if (weir_mark_progress(entry.mark) == WEIR_DONE) return;
+  if (record->count >= FULL) shrink(record, &entry);
+  record->entries[record->count++] = entry;
+}
+
+weir_progress weir_stalls_poll(weir_stalls *stalls, weir_mark mark) {
+  weir_progress progress = weir_mark_progress(mark);
+  if (progress != WEIR_PENDING) return progress;
+  for (int i = 0; i < stalls->count; i++)
+    if (stalls->marks[i].timeline == mark.timeline && stalls->marks[i].step <= mark.step)
+      return WEIR_PENDING;
+  progress = weir_mark_poll(mark);
+  if (progress == WEIR_PENDING && stalls->count < (int)(sizeof stalls->marks / sizeof mark))
+    stalls->marks[stalls->count++] = mark;
+  return progress;
+}
+
+bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
+                         weir_stalls *stalls) {
+  for (int i = record->count - 1; i >= 0; i--) {
+    weir_mark mark = record->entries[i].mark;
+    if (mark.timeline != except && weir_stalls_poll(stalls, mark) == WEIR_PENDING) return false;
+  }
+  return true;
+}
+
+void weir_record_reset(weir_record *record) {
+  int kept = 0;
+  for (int i = 0; i < record->count; i++)
+    if (weir_mark_progress(record->entries[i].mark) == WEIR_PENDING)
+      record->entries[kept++] = record->entries[i];
+  record->count = kept;
+}

@@ -1,0 +1,44 @@
+/* The work pending on one buffer. All of it needs the library's lock. */
+#ifndef WEIR_RECORD_H
+#define WEIR_RECORD_H
+
+#include "access.h"
+#include "timeline.h"
+
+typedef struct weir_pending {
+  weir_range range;
+  weir_mark mark;
+  bool writes;
+} weir_pending;
+
+typedef struct weir_record {
+  weir_pending *entries; /* oldest first */
+  int count, capacity;
+  weir_pending first_entries[4];
+} weir_record;
+
+void weir_record_init(weir_record *record);
+void weir_record_free(weir_record *record);
+
+/* Makes room, so that `more` calls of weir_record_add can't fail. */
+weir_status weir_record_reserve(weir_record *record, int more);
+
+/* Enters work that has waited for every entry it conflicts with. */
+void weir_record_add(weir_record *record, weir_pending entry);
+
+/* Marks found pending during one search, which spare it queries about later steps. */
+typedef struct weir_stalls {
+  weir_mark marks[8];
+  int count;
+} weir_stalls;
+
+weir_progress weir_stalls_poll(weir_stalls *stalls, weir_mark mark);
+
+/* Tells whether no work is pending, other than on `except`, which may be NULL. */
+bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
+                         weir_stalls *stalls);
+
+/* Drops the entries that are done or lost, for a new user of the memory. */
+void weir_record_reset(weir_record *record);
+
+#endif

@@ -1,0 +1,175 @@
+#include "staging.h"
+
+#include "blocks.h"
+
+enum { RESERVED = 8, SMALL = 64 * 1024 };
+
+typedef struct weir_slot {
+  char *data; /* NULL until first needed */
+  int64_t used;
+  const weir_timeline *user;
+  weir_mark mark; /* the first `used` bytes are busy until then */
+  uint64_t returned_at;
+  bool leased;
+} weir_slot;
+
+static weir_slot slots[WEIR_SLOTS];
+static weir_slot *latest = slots;
+static uint64_t returns;
+static atomic_int allocated;
+
+/* The slots, as one stream sees them. */
+typedef struct survey {
+  int mine, left;
+  weir_slot *idle;   /* the one used last, and so likeliest to be in the cache */
+  weir_slot *absent; /* not allocated yet */
+  weir_slot *roomy;  /* busy with this stream's work, with room to spare */
+  weir_mark oldest;  /* of this stream's */
+} survey;
+
+static bool is_idle(const weir_slot *slot) {
+  return !slot->leased && weir_mark_progress(slot->mark) != WEIR_PENDING;
+}
+
+static bool has_room(const weir_slot *slot, const weir_timeline *user, int64_t bytes) {
+  return !slot->leased && slot->data && slot->user == user && slot->used + bytes <= WEIR_SLOT_BYTES;
+}
+
+static survey look(const weir_timeline *user, int64_t bytes) {
+  survey found = {0};
+  for (weir_slot *slot = slots; slot < slots + WEIR_SLOTS; slot++) {
+    if (is_idle(slot)) {
+      found.left++;
+      if (!slot->data)
+        found.absent = slot;
+      else if (!found.idle || slot->returned_at > found.idle->returned_at)
+        found.idle = slot;
+    } else if (slot->user == user) {
+      found.mine++;
+      if (has_room(slot, user, bytes)) found.roomy = slot;
+      if (!slot->leased && (!found.oldest.timeline || slot->mark.step < found.oldest.step))
+        found.oldest = slot->mark;
+    }
+  }
+  return found;
+}
+
+/* How far a search may go. Each level includes those before it. */
+typedef enum reach { REUSE, GROW, RESERVE } reach;
+
+static weir_slot *choose(const weir_timeline *user, int64_t bytes, reach level, weir_mark *oldest) {
+  /* Small copies share a slot, so that thousands can be pending. */
+  if (bytes <= SMALL && has_room(latest, user, bytes) && !is_idle(latest)) return latest;
+  survey found = look(user, bytes);
+  *oldest = found.oldest;
+  bool allowed = level == RESERVE || found.mine < found.left - RESERVED;
+  if (allowed && found.idle) return found.idle;
+  if (level == REUSE) return NULL;
+  return found.roomy ? found.roomy : allowed ? found.absent : NULL;
+}
+
+/* Leaves `out->slot` NULL if there is none to be had. */
+static weir_status lease(const weir_stream *stream, int64_t bytes, reach level, weir_lease *out,
+                         weir_mark *oldest) {
+  int64_t offset = 0;
+  weir_lock();
+  weir_slot *slot = choose(stream->timeline, bytes, level, oldest);
+  if (slot) {
+    if (is_idle(slot))
+      slot->mark = (weir_mark){0};
+    else
+      offset = slot->used;
+    slot->used = offset + weir_round_up(bytes, 256);
+    slot->user = stream->timeline;
+    slot->leased = true;
+  }
+  weir_unlock();
+  *out = (weir_lease){slot, NULL};
+  if (!slot) return WEIR_OK;
+  if (!slot->data) {
+    char *data;
+    weir_mark ready;
+    weir_status status = weir_block_obtain(weir_pinned(), WEIR_SLOT_BYTES, &data, &ready);
+    if (status != WEIR_OK) {
+      weir_staging_return(*out, (weir_mark){0});
+      out->slot = NULL;
+      return WEIR_FAIL(status, "can't pin a staging slot: %s", weir_last_error());
+    }
+    slot->data = data;
+    allocated++;
+  }
+  out->data = slot->data + offset;
+  return WEIR_OK;
+}
+
+/* Asks about the next slot in turn that another stream holds. */
+static void poll_another(const weir_timeline *user) {
+  static int turn;
+  weir_mark mark = {0};
+  weir_lock();
+  for (int i = 0; i < WEIR_SLOTS && !mark.timeline; i++) {
+    const weir_slot *slot = &slots[turn = (turn + 1) % WEIR_SLOTS];
+    if (!slot->leased && slot->user != user && !is_idle(slot)) mark = slot->mark;
+  }
+  weir_unlock();
+  weir_mark_poll(mark);
+}
+
+static weir_status search(weir_stream *stream, int64_t bytes, reach level, weir_lease *out,
+                          weir_mark *oldest) {
+  *oldest = (weir_mark){0};
+  WEIR_TRY(lease(stream, bytes, REUSE, out, oldest));
+  if (out->slot) return WEIR_OK;
+  if (!oldest->timeline || weir_mark_poll(*oldest) == WEIR_PENDING) poll_another(stream->timeline);
+  return lease(stream, bytes, level, out, oldest);
+}
+
+bool weir_staging_try(weir_stream *stream, int64_t bytes, weir_lease *out) {
+  weir_mark oldest;
+  return search(stream, bytes, GROW, out, &oldest) == WEIR_OK && out->slot;
+}
+
+weir_status weir_staging_take(weir_stream *stream, int64_t bytes, weir_lease *out) {
+  reach level = GROW;
+  for (int64_t since = 0;;) {
+    weir_mark oldest;
+    weir_status status = search(stream, bytes, level, out, &oldest);
+    if (status == WEIR_OK && out->slot) return WEIR_OK;
+    if (oldest.timeline) {
+      WEIR_TRY(weir_mark_wait(oldest));
+    } else if (status != WEIR_OK) {
+      return status;
+    } else if (level == GROW) {
+      WEIR_TRY(weir_stream_mark(stream, &oldest));
+      WEIR_TRY(weir_mark_wait(oldest));
+      level = RESERVE;
+      since = weir_now();
+    } else {
+      weir_pause(since);
+    }
+  }
+}
+
+void weir_staging_return(weir_lease leased, weir_mark until) {
+  weir_lock();
+  if (until.timeline) leased.slot->mark = until;
+  leased.slot->leased = false;
+  leased.slot->returned_at = ++returns;
+  latest = leased.slot;
+  weir_unlock();
+}
+
+size_t weir_staging_bytes(void) { return (size_t)(allocated * WEIR_SLOT_BYTES); }
+
+void weir_staging_trim(void) {
+  for (weir_slot *slot = slots; slot < slots + WEIR_SLOTS; slot++) {
+    weir_lock();
+    char *data = !slot->leased && weir_mark_poll(slot->mark) != WEIR_PENDING ? slot->data : NULL;
+    if (data) {
+      slot->data = NULL;
+      allocated--;
+    }
+    weir_unlock();
+    if (data) weir_block_discard(weir_pinned(), data, WEIR_SLOT_BYTES);
+  }
+}

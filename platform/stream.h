@@ -1,0 +1,51 @@
+/* Streams, as the rest of the library sees them. */
+#ifndef WEIR_PLATFORM_STREAM_H
+#define WEIR_PLATFORM_STREAM_H
+
+#include "device.h"
+#include "queue.h"
+
+struct weir_stream {
+  atomic_int references;
+  weir_place place;
+  weir_timeline *timeline;
+  weir_queue *queue; /* a CPU stream's */
+  void *handle;      /* a CUDA stream's */
+  bool owns_handle;
+  pthread_mutex_t launching;              /* held while a kernel runs */
+  _Atomic(struct weir_capture *) capture; /* set between weir_graph_begin and weir_graph_end */
+};
+
+struct weir_context {
+  atomic_int references;
+  weir_stream *stream;
+};
+
+/* weir_stream_create and weir_stream_borrow, without checking or starting the device. */
+weir_status weir_stream_make(weir_place place, weir_priority priority, weir_stream **out);
+weir_status weir_stream_adopt(weir_place place, void *handle, weir_stream **out);
+
+/* Fails unless work can be queued and waited for: not after a fork, nor during a capture. */
+weir_status weir_stream_check(const weir_stream *stream);
+
+/* Marks the end of what is now queued. */
+weir_status weir_stream_mark(weir_stream *stream, weir_mark *out);
+
+/* The same for CUDA work that memory must outlive: if no mark can be made, waits for the stream
+ * instead and gives the zero mark with the error. */
+weir_status weir_stream_seal(weir_stream *stream, weir_mark *out);
+
+/* Makes later work wait for a mark. */
+weir_status weir_stream_wait_mark(weir_stream *stream, weir_mark mark);
+
+/* Keep launches on one stream apart. A kernel that would have to wait its turn gets an error. */
+weir_status weir_stream_begin_launch(weir_stream *stream);
+void weir_stream_end_launch(weir_stream *stream);
+
+weir_gpu_queue weir_stream_queue(const weir_stream *stream);
+
+/* Lets the memory layer run deleters after a public wait. Returns `status`, its message intact. */
+weir_status weir_after_wait(weir_status status);
+extern _Atomic(void (*)(void)) weir_after_wait_hook;
+
+#endif
