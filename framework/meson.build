@@ -4,4 +4,24 @@ framework_dep = declare_dependency(
   dependencies: [memory_dep, kernels_dep],
 )
 
+core_libs += static_library('weir-framework',
+  'arrays.c',
+  'chunks.c',
+  'copy.c',
+  'dlpack.c',
+  'explain.c',
+  'graph.c',
+  'move.c',
+  'op.c',
+  'pipeline.c',
+  'plan.c',
+  'relay.c',
+  'runs.c',
+  'tensor.c',
+  'validate.c',
+  'views.c',
+  dependencies: framework_dep,
+  kwargs: layer,
+)
+
 subdir('builtins')

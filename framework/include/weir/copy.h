@@ -19,6 +19,8 @@
 WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_copy_from(weir_tensor *dst, const weir_tensor *src,
                                                            weir_place place, weir_context *ctx);
 
+#define WEIR_MAX_PAIRS (1 << 24)
+
 typedef struct weir_copy_pair {
   weir_tensor *dst;
   const weir_tensor *src;

@@ -8,8 +8,8 @@ typedef struct weir_graph weir_graph;
 
 /* Starts a capture on a CUDA context that no other thread is using. Until weir_graph_end, copies
  * and ops on it are recorded instead of run. What can't be recorded (a pageable or host copy, a
- * map of captured data, a wait on the stream) fails with WEIR_ERROR_STATE, and the capture stays
- * valid. */
+ * wait on the stream, a map or export on this thread) fails with WEIR_ERROR_STATE, and the capture
+ * stays valid. */
 WEIR_API WEIR_MUST_CHECK weir_status weir_graph_begin(weir_context *ctx);
 
 /* Ends the capture, even when it fails. The caller owns the graph, which keeps the context and

@@ -1,0 +1,217 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <weir/dlpack.h>
+
+#include "capture.h"
+#include "dlpack_abi.h"
+#include "tensor.h"
+
+static const uint8_t codes[WEIR_DTYPE_COUNT] = {
+    [WEIR_BOOL] = WEIR_DL_BOOL,
+    [WEIR_INT8] = WEIR_DL_INT,
+    [WEIR_INT16] = WEIR_DL_INT,
+    [WEIR_INT32] = WEIR_DL_INT,
+    [WEIR_INT64] = WEIR_DL_INT,
+    [WEIR_UINT8] = WEIR_DL_UINT,
+    [WEIR_UINT16] = WEIR_DL_UINT,
+    [WEIR_UINT32] = WEIR_DL_UINT,
+    [WEIR_UINT64] = WEIR_DL_UINT,
+    [WEIR_FLOAT16] = WEIR_DL_FLOAT,
+    [WEIR_BFLOAT16] = WEIR_DL_BFLOAT,
+    [WEIR_FLOAT32] = WEIR_DL_FLOAT,
+    [WEIR_FLOAT64] = WEIR_DL_FLOAT,
+    [WEIR_FLOAT8_E4M3FN] = WEIR_DL_FLOAT8_E4M3FN,
+    [WEIR_FLOAT8_E5M2] = WEIR_DL_FLOAT8_E5M2,
+    [WEIR_COMPLEX64] = WEIR_DL_COMPLEX,
+    [WEIR_COMPLEX128] = WEIR_DL_COMPLEX,
+};
+
+static const int32_t device_types[] = {
+    [WEIR_PLACE_CPU] = WEIR_DL_CPU,
+    [WEIR_PLACE_PINNED] = WEIR_DL_PINNED,
+    [WEIR_PLACE_CUDA] = WEIR_DL_CUDA,
+};
+
+/* One export, in both forms. The consumer gets either. */
+typedef struct exported {
+  weir_dl_versioned versioned;
+  weir_dl_legacy legacy;
+  weir_tensor *view; /* unlike the tensor it came from, never given new storage */
+  weir_export *shared;
+  int64_t shape[WEIR_MAX_RANK], strides[WEIR_MAX_RANK];
+} exported;
+
+static void end_export(exported *self) {
+  weir_tensor_release(self->view);
+  if (self->shared) weir_export_end(self->shared);
+  free(self);
+}
+
+static void delete_versioned(weir_dl_versioned *managed) { end_export(managed->manager_ctx); }
+static void delete_legacy(weir_dl_legacy *managed) { end_export(managed->manager_ctx); }
+
+static void describe(exported *self) {
+  const weir_view *view = &self->view->storage.view;
+  weir_place place = weir_tensor_place(self->view);
+  for (int i = 0; i < view->rank; i++) {
+    self->shape[i] = view->shape[i];
+    self->strides[i] = view->strides[i];
+  }
+  weir_dl_tensor tensor = {
+      view->data,   device_types[place.kind], place.device, view->rank, .lanes = 1, self->shape,
+      self->strides};
+  tensor.code = codes[view->dtype];
+  tensor.bits = (uint8_t)(8 * weir_dtype_size(view->dtype));
+  uint64_t flags = self->view->read_only ? WEIR_DL_READ_ONLY : 0;
+  self->versioned =
+      (weir_dl_versioned){WEIR_DL_MAJOR, WEIR_DL_MINOR, self, delete_versioned, flags, tensor};
+  self->legacy = (weir_dl_legacy){tensor, self, delete_legacy};
+}
+
+static weir_status begin_export(const weir_tensor *tensor, const weir_share_options *options,
+                                bool is_legacy, exported **out) {
+  WEIR_TRY(weir_tensor_check(tensor, "`tensor`"));
+  weir_share_options terms;
+  WEIR_TRY(weir_share_options_read(options, weir_tensor_place(tensor), &terms));
+  WEIR_REQUIRE(terms.sharing != WEIR_SHARE_EXCLUSIVE,
+               "an export can't be exclusive, since its consumer touches the memory");
+  WEIR_REQUIRE(!terms.deleter, "an export takes no deleter");
+  bool read_only = terms.read_only || tensor->read_only;
+  if (read_only && is_legacy)
+    return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                     "a read-only tensor needs DLPack 1.0 or later, which can mark it so");
+  WEIR_TRY(weir_capture_refuse("an export"));
+  exported *self = calloc(1, sizeof *self);
+  if (!self) return WEIR_OUT_OF_MEMORY("an export");
+  weir_status status = weir_tensor_alias(tensor, &tensor->storage.view, &self->view);
+  if (status == WEIR_OK)
+    status =
+        weir_export_begin(weir_storage_access(&tensor->storage, !read_only), &terms, &self->shared);
+  if (status != WEIR_OK) {
+    end_export(self);
+    return status;
+  }
+  self->view->read_only = read_only;
+  describe(self);
+  *out = self;
+  return WEIR_OK;
+}
+
+weir_status weir_tensor_to_dlpack(const weir_tensor *tensor, const weir_share_options *options,
+                                  struct DLManagedTensorVersioned **out) {
+  WEIR_NOT_NULL(out);
+  exported *self;
+  WEIR_TRY(begin_export(tensor, options, false, &self));
+  *out = (struct DLManagedTensorVersioned *)&self->versioned;
+  return WEIR_OK;
+}
+
+weir_status weir_tensor_to_dlpack_legacy(const weir_tensor *tensor,
+                                         const weir_share_options *options,
+                                         struct DLManagedTensor **out) {
+  WEIR_NOT_NULL(out);
+  exported *self;
+  WEIR_TRY(begin_export(tensor, options, true, &self));
+  *out = (struct DLManagedTensor *)&self->legacy;
+  return WEIR_OK;
+}
+
+static weir_status read_dtype(const weir_dl_tensor *tensor, weir_dtype *out) {
+  for (int dtype = WEIR_BOOL; dtype < WEIR_DTYPE_COUNT && tensor->lanes == 1; dtype++)
+    if (codes[dtype] == tensor->code && 8 * weir_dtype_size((weir_dtype)dtype) == tensor->bits) {
+      *out = (weir_dtype)dtype;
+      return WEIR_OK;
+    }
+  return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                   "weir has no dtype for DLPack code %d, %d bits, %d lanes", tensor->code,
+                   tensor->bits, tensor->lanes);
+}
+
+static weir_status read_place(const weir_dl_tensor *tensor, weir_place *out) {
+  for (int kind = WEIR_PLACE_CPU; kind <= WEIR_PLACE_CUDA; kind++)
+    if (device_types[kind] == tensor->device_type) {
+      *out = (weir_place){(weir_place_kind)kind, kind == WEIR_PLACE_CUDA ? tensor->device_id : 0};
+      return WEIR_OK;
+    }
+  return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                   "DLPack device type %" PRId32 " is not CPU (1), CUDA (2) or pinned (3) memory",
+                   tensor->device_type);
+}
+
+/* What an import is given. `own` is set if the producer is weir itself. */
+typedef struct import {
+  const weir_dl_tensor *tensor;
+  const exported *own;
+  bool read_only;
+  void (*deleter)(void *managed);
+  void *managed;
+} import;
+
+static weir_status make_tensor(const import *self, const weir_share_options *options,
+                               weir_tensor **out) {
+  WEIR_NOT_NULL(out);
+  const weir_dl_tensor *tensor = self->tensor;
+  weir_dtype dtype;
+  weir_place place;
+  weir_share_options terms;
+  WEIR_TRY(read_dtype(tensor, &dtype));
+  WEIR_TRY(read_place(tensor, &place));
+  WEIR_TRY(weir_share_options_read(options, place, &terms));
+  WEIR_REQUIRE(!terms.deleter, "an import takes no deleter: the DLPack tensor has its own");
+  terms.read_only |= self->read_only;
+  if (self->own) {
+    WEIR_TRY(weir_tensor_alias(self->own->view, &self->own->view->storage.view, out));
+    (*out)->read_only |= terms.read_only;
+    return WEIR_OK;
+  }
+  uintptr_t address;
+  WEIR_REQUIRE(!__builtin_add_overflow((uintptr_t)tensor->data, tensor->byte_offset, &address),
+               "the byte offset %" PRIu64 " overflows the address %p", tensor->byte_offset,
+               tensor->data);
+  terms.size = sizeof terms;
+  terms.deleter = self->deleter;
+  terms.owner = self->managed;
+  void *data = tensor->data ? (void *)address : NULL; /* NOLINT(performance-no-int-to-ptr) */
+  return weir_tensor_wrap(data, dtype, tensor->ndim, tensor->shape, tensor->strides, place, &terms,
+                          out);
+}
+
+/* Unless a new buffer took the producer's tensor over, it is deleted now. */
+static weir_status end_import(const import *self, weir_status status) {
+  if (status == WEIR_OK && !self->own) return WEIR_OK;
+  weir_call_out(self->deleter, self->managed);
+  return status;
+}
+
+static void release_versioned(void *managed) {
+  weir_dl_versioned *self = managed;
+  if (self->deleter) self->deleter(self);
+}
+
+static void release_legacy(void *managed) {
+  weir_dl_legacy *self = managed;
+  if (self->deleter) self->deleter(self);
+}
+
+weir_status weir_tensor_from_dlpack(struct DLManagedTensorVersioned *managed,
+                                    const weir_share_options *options, weir_tensor **out) {
+  WEIR_NOT_NULL(managed);
+  const weir_dl_versioned *given = (const weir_dl_versioned *)managed;
+import self = {& given->dl_tensor, .deleter = release_versioned, .managed = managed };
+  if (given->major != WEIR_DL_MAJOR)
+    return end_import(&self, WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                                       "DLPack version %" PRIu32 " is unknown: weir reads 1.x",
+                                       given->major));
+  self.own = given->deleter == delete_versioned ? given->manager_ctx : NULL;
+  self.read_only = given->flags & WEIR_DL_READ_ONLY;
+  return end_import(&self, make_tensor(&self, options, out));
+}
+
+weir_status weir_tensor_from_dlpack_legacy(struct DLManagedTensor *managed,
+                                           const weir_share_options *options, weir_tensor **out) {
+  WEIR_NOT_NULL(managed);
+  const weir_dl_legacy *given = (const weir_dl_legacy *)managed;
+import self = {& given->dl_tensor, .deleter = release_legacy, .managed = managed };
+  self.own = given->deleter == delete_legacy ? given->manager_ctx : NULL;
+  return end_import(&self, make_tensor(&self, options, out));
+}

@@ -1,0 +1,177 @@
+/* A capture notes the accesses of its copies and ops. A replay is one piece of work with them all.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <weir/graph.h>
+
+#include "capture.h"
+#include "trace.h"
+
+struct weir_graph {
+  weir_context *context;
+  weir_access *accesses; /* each retains its buffer */
+  size_t count, capacity;
+  void *executable;
+};
+
+typedef struct weir_capture {
+  weir_graph *graph;
+  pthread_t thread;
+  unsigned generation;
+  weir_failure failure; /* a call that was recorded only in part */
+  LIST_ENTRY(weir_capture) link;
+} weir_capture;
+
+static LIST_HEAD(, weir_capture) captures;
+
+weir_status weir_capture_refuse(const char *what) {
+  bool capturing = false;
+  const weir_capture *capture;
+  weir_lock();
+  LIST_FOREACH (capture, &captures, link)
+    capturing |=
+        pthread_equal(capture->thread, pthread_self()) && capture->generation == weir_generation;
+  weir_unlock();
+  if (!capturing) return WEIR_OK;
+  return WEIR_FAIL(WEIR_ERROR_STATE, "%s can't be captured, and this thread is capturing a graph",
+                   what);
+}
+
+weir_status weir_dispatch_check(const weir_context *context) {
+  const weir_stream *stream = context->stream;
+  return stream->capture && weir_driver_usable() ? WEIR_OK : weir_stream_check(stream);
+}
+
+static weir_status reserve(weir_graph *graph, size_t more) {
+  if (graph->count + more <= graph->capacity) return WEIR_OK;
+  size_t capacity = 2 * (graph->count + more);
+  weir_access *accesses = realloc(graph->accesses, capacity * sizeof *accesses);
+  if (!accesses) return WEIR_OUT_OF_MEMORY("a graph's list of buffers");
+  graph->accesses = accesses;
+  graph->capacity = capacity;
+  return WEIR_OK;
+}
+
+static weir_status note_accesses(weir_graph *graph, const weir_access *accesses, size_t count) {
+  WEIR_TRY(reserve(graph, count));
+  for (size_t i = 0; i < count; i++) {
+    graph->accesses[graph->count++] = accesses[i];
+    weir_buffer_retain(accesses[i].buffer);
+  }
+  return WEIR_OK;
+}
+
+weir_status weir_dispatch(weir_work *work) {
+  weir_capture *capture = work->stream ? work->stream->capture : NULL;
+  if (!capture) return weir_work_run(work);
+  WEIR_TRY(note_accesses(capture->graph, work->accesses, work->count));
+  weir_status status = work->body(work, work->state);
+  for (weir_buffer *scratch = work->scratch, *next; scratch; scratch = next) {
+    next = scratch->next_scratch;
+    weir_access access = {scratch, weir_buffer_range(scratch), .writes = true};
+    if (status == WEIR_OK) status = note_accesses(capture->graph, &access, 1);
+    weir_buffer_release(scratch);
+  }
+  weir_failure_keep(&capture->failure, status);
+  return status;
+}
+
+weir_status weir_graph_begin(weir_context *ctx) {
+  WEIR_NOT_NULL(ctx);
+  weir_stream *stream = ctx->stream;
+  if (stream->queue)
+    return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED, "a graph needs a CUDA context, not a cpu one");
+  if (stream->capture || weir_kernel_stream)
+    return WEIR_FAIL(WEIR_ERROR_STATE, "a capture can't begin inside %s",
+                     stream->capture ? "another capture on the same stream" : "a kernel");
+  WEIR_TRY(weir_stream_check(stream));
+  WEIR_REQUIRE((uintptr_t)stream->handle > 1, "the legacy default stream can't be captured");
+  weir_capture *capture = calloc(1, sizeof *capture);
+  weir_graph *graph = calloc(1, sizeof *graph);
+  weir_device *device = weir_device_get(stream->place.device);
+  device->captures++;
+  weir_status status = capture && graph
+                           ? weir_driver.capture_begin(stream->place.device, stream->handle)
+                           : WEIR_OUT_OF_MEMORY("a graph");
+  if (status != WEIR_OK) {
+    device->captures--;
+    free(capture);
+    free(graph);
+    return status;
+  }
+  graph->context = weir_context_retain(ctx);
+  capture->graph = graph;
+  capture->thread = pthread_self();
+  capture->generation = weir_generation;
+  weir_lock();
+  LIST_INSERT_HEAD(&captures, capture, link);
+  weir_unlock();
+  stream->capture = capture;
+  return WEIR_OK;
+}
+
+weir_status weir_graph_end(weir_context *ctx, weir_graph **out) {
+  WEIR_NOT_NULL(ctx);
+  WEIR_NOT_NULL(out);
+  weir_stream *stream = ctx->stream;
+  WEIR_TRY(weir_place_check(stream->place));
+  WEIR_TRY(weir_may_wait_for("the end of a capture"));
+  weir_capture *capture = stream->capture;
+  if (!capture) return WEIR_FAIL(WEIR_ERROR_STATE, "this context is not capturing a graph");
+  weir_graph *graph = capture->graph;
+  void *executable;
+  weir_status status = weir_driver.capture_end(stream->place.device, stream->handle, &executable);
+  if (status == WEIR_OK) graph->executable = executable;
+  if (capture->failure.status != WEIR_OK)
+    status =
+        WEIR_FAIL(capture->failure.status, "a captured call failed: %s", capture->failure.message);
+  stream->capture = NULL;
+  weir_device_get(stream->place.device)->captures--;
+  weir_lock();
+  LIST_REMOVE(capture, link);
+  weir_unlock();
+  free(capture);
+  if (status == WEIR_OK)
+    *out = graph;
+  else
+    weir_graph_release(graph);
+  weir_buffers_collect();
+  return status;
+}
+
+static weir_status launch(weir_work *work, void *executable) {
+  weir_stream *stream = work->stream;
+  WEIR_TRY(weir_stream_begin_launch(stream)); /* a graph launches on one thread at a time */
+  weir_status status = weir_driver.graph_launch(stream->place.device, stream->handle, executable);
+  weir_stream_end_launch(stream);
+  return status;
+}
+
+weir_status weir_graph_replay(weir_graph *graph) {
+  WEIR_NOT_NULL(graph);
+  WEIR_TRY(weir_stream_check(graph->context->stream));
+  /* Claims link the accesses into their buffers, so each replay needs its own. */
+  weir_access *accesses = malloc((graph->count + 1) * sizeof *accesses);
+  if (!accesses) return WEIR_OUT_OF_MEMORY("a replay");
+  if (graph->count) memcpy(accesses, graph->accesses, graph->count * sizeof *accesses);
+  weir_work work = {WEIR_WORK_COPY, graph->context->stream, .accesses = accesses};
+  work.count = graph->count;
+  work.body = launch;
+  work.state = graph->executable;
+  weir_trace_begin("weir_graph_replay");
+  weir_status status = weir_work_run(&work);
+  weir_trace_end();
+  free(accesses);
+  weir_buffers_collect();
+  return status;
+}
+
+void weir_graph_release(weir_graph *graph) {
+  if (!graph) return;
+  if (graph->executable && weir_driver_usable())
+    weir_driver.graph_destroy(graph->context->stream->place.device, graph->executable);
+  for (size_t i = 0; i < graph->count; i++) weir_buffer_release(graph->accesses[i].buffer);
+  weir_context_release(graph->context);
+  free(graph->accesses);
+  free(graph);
+}

@@ -1,0 +1,58 @@
+#include "plan.h"
+
+#include "base.h"
+
+/* Narrower rows than this run far below link speed as a 2D copy. */
+enum { WIDE_ROW = 512 };
+
+weir_route weir_plan_route(weir_place dst, weir_place src, bool peer) {
+  static const weir_route routes[3][3] = {
+      [WEIR_PLACE_CPU] = {WEIR_ROUTE_HOST, WEIR_ROUTE_HOST, WEIR_ROUTE_STAGED_DOWN},
+      [WEIR_PLACE_PINNED] = {WEIR_ROUTE_HOST, WEIR_ROUTE_HOST, WEIR_ROUTE_PINNED_DOWN},
+      [WEIR_PLACE_CUDA] = {WEIR_ROUTE_STAGED_UP, WEIR_ROUTE_PINNED_UP, WEIR_ROUTE_DEVICE},
+  };
+  weir_route route = routes[dst.kind][src.kind];
+  if (route != WEIR_ROUTE_DEVICE || dst.device == src.device) return route;
+  return peer ? WEIR_ROUTE_PEER : WEIR_ROUTE_RELAY;
+}
+
+static int64_t width(weir_dtype dtype) { return (int64_t)weir_dtype_size(dtype); }
+
+void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *src, bool batched) {
+  weir_loop *loop = &plan->loop;
+  weir_loop_init(loop, (const weir_view *[]){dst, src}, 2);
+  int far = plan->remote < 0 ? WEIR_SRC : plan->remote, near = WEIR_DST + WEIR_SRC - far;
+  plan->wire = loop->dtype[far];
+  if (!weir_route_is_staged(plan->route)) return;
+
+  /* The host does all the work for a packed pair, which leaves the GPU plain bytes to move.
+   * Otherwise it only gathers and narrows, and the GPU, which is faster at it, does the rest. */
+  bool packed = batched && plan->route != WEIR_ROUTE_RELAY &&
+                weir_loop_numel(loop) * width(loop->dtype[near]) <= WEIR_PACKED_BYTES;
+  if (packed || width(loop->dtype[near]) < width(plan->wire)) plan->wire = loop->dtype[near];
+  if ((packed ? near : far) != WEIR_DST) weir_loop_simplify(loop, WEIR_SRC);
+}
+
+int64_t weir_plan_link_bytes(const weir_plan *plan) {
+  return plan->remote < 0 ? 0 : weir_loop_numel(&plan->loop) * width(plan->wire);
+}
+
+weir_engine weir_plan_engine(const weir_loop *loop, int remote) {
+  const weir_axis *row = &loop->axis[0], *rows = &loop->axis[1];
+  int64_t size = width(loop->dtype[WEIR_DST]), row_bytes = row->size * size;
+  if (loop->dtype[WEIR_DST] != loop->dtype[WEIR_SRC] || row->stride[WEIR_DST] != size ||
+      row->stride[WEIR_SRC] != size || loop->rank > 2)
+    return WEIR_ENGINE_KERNEL;
+  if (loop->rank == 1) return WEIR_ENGINE_DMA;
+  int64_t dst_pitch = rows->stride[WEIR_DST], src_pitch = rows->stride[WEIR_SRC];
+  bool pitched = remote >= 0 && row_bytes >= WIDE_ROW && src_pitch >= row_bytes &&
+                 weir_max(dst_pitch, src_pitch) <= INT32_MAX;
+  return pitched ? WEIR_ENGINE_DMA_2D : WEIR_ENGINE_KERNEL;
+}
+
+void weir_plan_leg(const weir_loop *piece, int replaced, void *slot, weir_dtype wire,
+                   weir_loop *leg) {
+  weir_loop_assign(leg, piece);
+  weir_loop_set_dense(leg, replaced, slot, wire);
+  weir_loop_simplify(leg, WEIR_DST);
+}
