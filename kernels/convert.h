@@ -122,7 +122,7 @@ WEIR_INLINE uint64_t weir_encode_float(weir_number number, weir_dtype dtype) {
 /* The magnitude without its fraction, and at most `limit`. */
 WEIR_INLINE uint64_t weir_truncate(weir_number number, uint64_t limit) {
   if (number.is_nan || number.magnitude == 0 || number.exponent <= -64) return 0;
-  if (number.exponent > weir_leading_zeros(number.magnitude)) return limit;
+  if (number.exponent >= 64 || number.exponent > weir_leading_zeros(number.magnitude)) return limit;
   uint64_t whole = number.exponent < 0 ? number.magnitude >> -number.exponent
                                        : number.magnitude << number.exponent;
   return whole < limit ? whole : limit;

@@ -1,0 +1,181 @@
+#include "convert.h"
+#include "copy_kernels.h"
+#include "cpu/isa.h"
+#include "random.h"
+
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define GUARD_BYTES 128L
+
+/* A view whose data is `origin` bytes into a bounding range of `bytes`. */
+typedef struct layout {
+  weir_view view;
+  int64_t origin, bytes;
+} layout;
+
+static void shuffle_axes(int *order, int rank, uint64_t *seed) {
+  for (int i = 0; i < rank; i++) {
+    int other = (int)random_below(seed, i + 1);
+    order[i] = i;
+    order[i] = order[other];
+    order[other] = i;
+  }
+}
+
+/* Thin axes, and long ones that share what is left of about `count` elements. */
+static weir_view random_shape(int64_t count, uint64_t *seed) {
+  weir_view view = {.rank = 1 + (int)random_below(seed, 1 + random_below(seed, WEIR_MAX_RANK))};
+  for (int i = 0; i < view.rank; i++) view.shape[i] = 1;
+  for (int64_t now = 1; now < count;) {
+    int64_t *size = &view.shape[random_below(seed, view.rank)];
+    int64_t grown = *size + 1 + random_below(seed, *size);
+    now = now / *size * grown;
+    *size = grown;
+  }
+  int thin = (int)random_below(seed, view.rank), other = (int)random_below(seed, view.rank);
+  if (thin != other && random_below(seed, 2)) {
+    int64_t size = 2 + random_below(seed, 4);
+    view.shape[other] = view.shape[other] * view.shape[thin] / size + 1;
+    view.shape[thin] = size;
+  }
+  return view;
+}
+
+static layout random_layout(weir_view view, weir_dtype dtype, bool may_repeat, uint64_t *seed) {
+  int order[WEIR_MAX_RANK];
+  shuffle_axes(order, view.rank, seed);
+  int64_t size = (int64_t)weir_dtype_size(dtype), next = 1, odds = 2L * view.rank + 1;
+  layout out = {view, 0, size};
+  out.view.dtype = dtype;
+  for (int i = 0; i < view.rank; i++) {
+    int64_t extent = view.shape[order[i]];
+    if (random_below(seed, odds) == 0) next += 1 + random_below(seed, 2); /* a step, or padding */
+    int64_t stride = may_repeat && random_below(seed, 2 * odds) == 0 ? 0 : next;
+    bool reversed = random_below(seed, odds) == 0;
+    out.view.strides[order[i]] = reversed ? -stride : stride;
+    out.bytes += (extent - 1) * stride * size;
+    if (reversed) out.origin += (extent - 1) * stride * size;
+    if (stride != 0) next *= extent;
+  }
+  return out;
+}
+
+static void copy_each(const weir_view *dst, const weir_view *src, int axis, char *out,
+                      const char *in) {
+  int64_t to_size = (int64_t)weir_dtype_size(dst->dtype),
+          from_size = (int64_t)weir_dtype_size(src->dtype);
+  if (axis == dst->rank) {
+    uint64_t bits[2] = {0};
+    memcpy(bits, in, from_size);
+    bits[0] = weir_convert(bits[0], src->dtype, dst->dtype);
+    memcpy(out, bits, to_size);
+    return;
+  }
+  for (int64_t i = 0; i < dst->shape[axis]; i++)
+    copy_each(dst, src, axis + 1, out + i * dst->strides[axis] * to_size,
+              in + i * src->strides[axis] * from_size);
+}
+
+/* Copies with every variant, and in parallel. Faults follow a read outside the source's range. */
+static void check_copy(layout dst, layout src, uint64_t seed) {
+  uint64_t state = seed;
+  int64_t page = sysconf(_SC_PAGESIZE), room = weir_round_up(src.bytes + 1, page);
+  char *mapping = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  cr_assert(mapping != MAP_FAILED && mprotect(mapping + page, room, PROT_READ | PROT_WRITE) == 0);
+  for (int64_t at = 0; at < room; at += 8)
+    memcpy(mapping + page + at, &(uint64_t){random_bits(&state)}, 8);
+  const int64_t starts[] = {0, room - src.bytes, 1};
+  src.view.data = mapping + page + starts[seed % 3] + src.origin;
+
+  int64_t bytes = dst.bytes + 2 * GUARD_BYTES;
+  int64_t start = dst.origin + GUARD_BYTES -
+                  (seed % 4 ? 16 * random_below(&state, 4) : random_below(&state, 64));
+  char *expected = malloc(2 * bytes + GUARD_BYTES);
+  cr_assert_not_null(expected);
+  char *got = expected + weir_round_up(bytes, GUARD_BYTES);
+  memset(expected, 0xa5, bytes);
+  copy_each(&dst.view, &src.view, 0, expected + start, src.view.data);
+
+  weir_loop loop;
+  dst.view.data = got + start;
+  weir_loop_init(&loop, (const weir_view *[]){&dst.view, &src.view}, 2);
+  for (const weir_isa *const *isa = weir_isas; *isa && (*isa)->is_supported(); isa++)
+    for (int streaming = 0; streaming < 2; streaming++) {
+      memset(got, 0xa5, bytes);
+      weir_cpu_copy_with(*isa, &loop, streaming);
+      cr_assert(memcmp(got, expected, bytes) == 0, "%s, seed %" PRIu64, (*isa)->name, seed);
+    }
+  memset(got, 0xa5, bytes);
+  weir_cpu_copy_parallel(&loop);
+  cr_assert(memcmp(got, expected, bytes) == 0, "parallel, seed %" PRIu64, seed);
+  free(expected);
+  munmap(mapping, room + 2 * page);
+}
+
+/* Copies from `least` to `most` bytes, with as many small ones as large. */
+static void check_random_copies(int copies, int64_t least, int64_t most) {
+  for (int i = 0; i < copies; i++) {
+    uint64_t seed = least + i, state = seed;
+    weir_dtype from = (weir_dtype)(WEIR_BOOL + random_below(&state, WEIR_DTYPE_COUNT - 1)),
+               to = from;
+    if (from < WEIR_COMPLEX64 && random_below(&state, 2))
+      to = (weir_dtype)(WEIR_BOOL + random_below(&state, WEIR_COMPLEX64 - 1));
+    int64_t bytes = least + (random_below(&state, most - least) >> random_below(&state, 6));
+    int64_t size = weir_max((int64_t)weir_dtype_size(from), (int64_t)weir_dtype_size(to));
+    weir_view shape = random_shape(bytes / size, &state);
+    layout dst = random_layout(shape, to, false, &state);
+    check_copy(dst, random_layout(shape, from, true, &state), seed);
+  }
+}
+
+Test(cpu_copy, small_layouts) { check_random_copies(1500, 1, 8 * WEIR_KIB); }
+
+Test(cpu_copy, layouts_of_several_tiles) {
+  check_random_copies(300, 16 * WEIR_KIB, 256 * WEIR_KIB);
+}
+
+Test(cpu_copy, layouts_shared_among_threads) { check_random_copies(12, WEIR_MIB, 2 * WEIR_MIB); }
+
+Test(cpu_copy, strides_beyond_32_bits) {
+  const int64_t pitch = ((int64_t)1 << 32) + 1, width = 200;
+  char *far = mmap(NULL, 2 * pitch, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  cr_assert(far != MAP_FAILED);
+  char pairs[400], back[400] = {0};
+  for (int i = 0; i < 2 * width; i++) pairs[i] = (char)(i % 127);
+  weir_loop out = {{far, pairs}, {WEIR_INT8, WEIR_INT8}, 2, {{width, {1, 2}}, {2, {pitch, 1}}}};
+  weir_loop in = {{back, far}, {WEIR_INT8, WEIR_INT8}, 2, {{2, {1, pitch}}, {width, {2, 1}}}};
+  weir_cpu_copy(&out, false);
+  weir_cpu_copy(&in, false);
+  cr_assert_eq(far[pitch + 3], 7);
+  cr_assert_arr_eq(back, pairs, sizeof pairs);
+  munmap(far, 2 * pitch);
+}
+
+Test(cpu_isa, the_widest_is_the_default) {
+  unsetenv("WEIR_CPU_ISA");
+  const weir_isa *const *isa = weir_isas;
+  while (isa[1] && isa[1]->is_supported()) isa++;
+  cr_assert_eq(weir_isa_chosen(), *isa);
+}
+
+Test(cpu_isa, the_setting_caps_it) {
+  setenv("WEIR_CPU_ISA", " AVX2 ", 1);
+  cr_assert_eq(weir_cpu_check(), WEIR_OK);
+  cr_assert_str_eq(weir_isa_chosen()->name,
+                   weir_isas[1] && weir_isas[1]->is_supported() ? "avx2" : "scalar");
+}
+
+Test(cpu_isa, an_unknown_setting_is_named_until_it_is_corrected) {
+  setenv("WEIR_CPU_ISA", "sse9", 1);
+  for (int i = 0; i < 2; i++) cr_assert_eq(weir_cpu_check(), WEIR_ERROR_INVALID);
+  cr_assert_not_null(strstr(weir_last_error(), "sse9"));
+  setenv("WEIR_CPU_ISA", "scalar", 1);
+  cr_assert_eq(weir_cpu_check(), WEIR_OK);
+  cr_assert_str_eq(weir_isa_chosen()->name, "scalar");
+}
