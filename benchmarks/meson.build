@@ -39,6 +39,6 @@ weir_bench = executable('weir-bench',
   bench_sources,
   bench_raw,
   dependencies: [weir_dep, cuda_dep, system_deps],
-  build_by_default: false,
+  install: true,
   install_rpath: bench_to_lib / get_option('libdir'),
 )
