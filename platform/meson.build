@@ -35,6 +35,7 @@ gpu_libs += static_library('weir-driver',
 
 core_libs += static_library('weir-blas',
   'blas.c',
+  'blas_cpu.c',
   'blas_open.c',
   dependencies: platform_dep,
   kwargs: layer,
