@@ -4,6 +4,8 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <string.h>
+#include <type_traits>
 
 extern "C" {
 #include "base.h"
@@ -15,6 +17,29 @@ constexpr int PACK_BYTES = 16;
 
 /* What one thread moves with one instruction. */
 template <typename T, int LANES> struct alignas(sizeof(T) * LANES) pack { T lane[LANES]; };
+
+/* A pack as plain words. It is moved in this form, since the compiler would otherwise take apart
+ * each pack of a half type as soon as it is loaded, and so wait for every load in turn. */
+template <typename T, int LANES>
+using words = std::conditional_t<sizeof(T) * LANES == 2, pack<uint16_t, 1>,
+                                 pack<uint32_t, (sizeof(T) * LANES + 3) / 4>>;
+
+template <typename To, typename From> static __device__ __forceinline__ To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy((void *)&to, &from, sizeof to);
+  return to;
+}
+
+template <typename T, int LANES>
+static __device__ __forceinline__ pack<T, LANES> load(const char *address) {
+  return bit_cast<pack<T, LANES>>(*(const words<T, LANES> *)address);
+}
+
+template <typename T, int LANES>
+static __device__ __forceinline__ void store(char *address, pack<T, LANES> value) {
+  *(words<T, LANES> *)address = bit_cast<words<T, LANES>>(value);
+}
 
 /* `compute` is for one operation, and `total` for a sum. Integers are unsigned there, to wrap. */
 template <typename T> struct types {
@@ -50,19 +75,25 @@ struct offsets {
   int64_t of[WEIR_LOOP_OPERANDS];
 };
 
-/* The byte offsets of the loop's element `index`. The outermost axis needs no division. */
-static __device__ __forceinline__ offsets locate(const weir_loop &loop, uint64_t index) {
-  offsets at = {};
+/* The byte offsets of some of the loop's elements. The outermost axis needs no division. */
+template <int COUNT>
+static __device__ __forceinline__ void
+locate(const weir_loop &loop, const int64_t (&indices)[COUNT], offsets (&at)[COUNT]) {
+  uint64_t rest[COUNT];
+  for (int d = 0; d < COUNT; d++) rest[d] = indices[d], at[d] = {};
   int i = 0;
 #pragma unroll 1
   for (; i < loop.rank - 1; i++) {
-    uint64_t size = loop.axis[i].size, outer = index / size;
-    for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
-      at.of[k] += (int64_t)(index - outer * size) * loop.axis[i].stride[k];
-    index = outer;
+    for (int d = 0; d < COUNT; d++) {
+      uint64_t outer = rest[d] / loop.axis[i].size, position = rest[d] - outer * loop.axis[i].size;
+      for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
+        at[d].of[k] += (int64_t)position * loop.axis[i].stride[k];
+      rest[d] = outer;
+    }
   }
-  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) at.of[k] += (int64_t)index * loop.axis[i].stride[k];
-  return at;
+  for (int d = 0; d < COUNT; d++)
+    for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
+      at[d].of[k] += (int64_t)rest[d] * loop.axis[i].stride[k];
 }
 
 /* Tells whether an operand's address, and its strides from axis `first` on, suit whole packs. */

@@ -3,8 +3,6 @@
 #include "convert.h"
 #include "elements.cuh"
 
-#include <string.h>
-
 /* Sums are split until there are this many blocks, which fills any GPU several times over. */
 constexpr int64_t BLOCKS = 4096;
 
@@ -26,33 +24,35 @@ struct sum_args {
 /* Packs that a thread loads before it uses the first, to keep the memory busy. */
 static constexpr __host__ __device__ int depth(int lanes) { return lanes > 1 ? 4 : 8; }
 
-template <typename T, int LANES, typename Locate>
+/* One thread's share of the terms. */
+template <typename T, int LANES>
 static __device__ __forceinline__ typename types<T>::total
-add_terms(const sum_args &args, const char *terms, int64_t first, Locate offset_of) {
+add_terms(const sum_args &args, const char *terms, int64_t first) {
   constexpr int DEPTH = depth(LANES);
   typename types<T>::total total = 0;
   for (; first < args.packs; first += args.parts * args.team * DEPTH) {
-    pack<T, LANES> loaded[DEPTH] = {};
-#pragma unroll
-    for (int d = 0; d < DEPTH; d++) {
-      int64_t index = first + d * args.team;
-      if (index < args.packs) loaded[d] = *(const pack<T, LANES> *)(terms + offset_of(index));
-    }
-#pragma unroll
+    int64_t indices[DEPTH];
+    for (int d = 0; d < DEPTH; d++) indices[d] = first + d * args.team;
+    offsets at[DEPTH];
+    locate(args.reduced, indices, at);
+    words<T, LANES> loaded[DEPTH] = {};
     for (int d = 0; d < DEPTH; d++)
-#pragma unroll
-      for (int i = 0; i < LANES; i++) total += (typename types<T>::compute)loaded[d].lane[i];
+      if (indices[d] < args.packs)
+        loaded[d] = *(const words<T, LANES> *)(terms + at[d].of[WEIR_SRC]);
+    for (int d = 0; d < DEPTH; d++)
+      for (T term : bit_cast<pack<T, LANES>>(loaded[d]).lane)
+        total += (typename types<T>::compute)term;
   }
   return total;
 }
 
-static __device__ __forceinline__ void store(char *address, uint64_t total, weir_dtype dtype) {
+static __device__ __forceinline__ void store_total(char *address, uint64_t bits, weir_dtype dtype) {
   switch (dtype) {
-  case WEIR_FLOAT16:
-  case WEIR_BFLOAT16: *(uint16_t *)address = weir_convert(total, WEIR_FLOAT64, dtype); break;
-  case WEIR_FLOAT32: *(uint32_t *)address = weir_convert(total, WEIR_FLOAT64, WEIR_FLOAT32); break;
-  case WEIR_INT32: *(uint32_t *)address = (uint32_t)total; break;
-  default: *(uint64_t *)address = total; break;
+  case WEIR_FLOAT16: *(uint16_t *)address = weir_convert(bits, WEIR_FLOAT64, WEIR_FLOAT16); break;
+  case WEIR_BFLOAT16: *(uint16_t *)address = weir_convert(bits, WEIR_FLOAT64, WEIR_BFLOAT16); break;
+  case WEIR_FLOAT32: *(float *)address = (float)bit_cast<double>(bits); break;
+  case WEIR_INT32: *(uint32_t *)address = (uint32_t)bits; break;
+  default: *(uint64_t *)address = bits; break;
   }
 }
 
@@ -64,26 +64,22 @@ static __global__ void __launch_bounds__(THREADS)
   int neighbour = args.spacing == 1 ? thread / args.team : thread % args.spacing;
   int64_t output = (int64_t)(blockIdx.x % args.groups) * (THREADS / args.team) + neighbour;
   int64_t part = blockIdx.x / args.groups, first = part * args.team * depth(LANES) + member;
-  offsets at = locate(args.kept, output);
-  const char *terms = args.kept.data[WEIR_SRC] + at.of[WEIR_SRC];
+  offsets at[1];
+  locate(args.kept, {output}, at);
+  const char *terms = args.kept.data[WEIR_SRC] + at[0].of[WEIR_SRC];
 
-  auto in_line = [&](int64_t i) { return i * args.reduced.axis[0].stride[WEIR_SRC]; };
-  auto in_nest = [&](int64_t i) { return locate(args.reduced, i).of[WEIR_SRC]; };
-  totals[thread] = output >= args.outputs   ? 0
-                   : args.reduced.rank == 1 ? add_terms<T, LANES>(args, terms, first, in_line)
-                                            : add_terms<T, LANES>(args, terms, first, in_nest);
+  totals[thread] = output < args.outputs ? add_terms<T, LANES>(args, terms, first) : 0;
   for (int half = args.team / 2; half > 0; half /= 2) {
     __syncthreads();
     if (member < half) totals[thread] += totals[thread + half * args.spacing];
   }
 
   if (member != 0 || output >= args.outputs) return;
-  uint64_t total;
-  memcpy(&total, &totals[thread], sizeof total);
+  uint64_t total = bit_cast<uint64_t>(totals[thread]);
   if (args.parts > 1)
     args.partials[part * args.outputs + output] = total;
   else
-    store(args.kept.data[WEIR_DST] + at.of[WEIR_DST], total, args.kept.dtype[WEIR_DST]);
+    store_total(args.kept.data[WEIR_DST] + at[0].of[WEIR_DST], total, args.kept.dtype[WEIR_DST]);
 }
 
 static weir_loop axes_of(const weir_loop &loop, bool reduced) {
