@@ -1,0 +1,11 @@
+suite_sources += files(
+  'operand.c',
+  'test_elementwise.c',
+  'test_interface.c',
+  'test_matmul.c',
+  'test_openblas.c',
+  'test_sum.c',
+)
+sim_only_sources += files('test_steady.c')
+real_only_sources += files('cublas_real.c')
+sim_sources += files('sim_cublas.c', 'sim_kernels.c')

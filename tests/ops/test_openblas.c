@@ -1,0 +1,90 @@
+/* OpenBLAS has threads and settings of its own, which weir must not let harm the application. */
+#include "operand.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+TestSuite(openblas, .timeout = TIMEOUT);
+
+#define LIBRARY "libopenblas.so.0"
+#define SIZE 384 /* enough for OpenBLAS to use its threads */
+
+/* Queues products of ones, and returns their output. */
+static weir_tensor *queue_products(weir_context *ctx, int count) {
+  weir_tensor *a = new_filled(WEIR_FLOAT32, 1, ctx, SHAPE(SIZE, SIZE));
+  weir_tensor *out = new_tensor(WEIR_FLOAT32, weir_cpu(), SHAPE(SIZE, SIZE));
+  for (int i = 0; i < count; i++) OK(weir_matmul(out, a, a, 0, ctx));
+  RELEASE(a);
+  return out;
+}
+
+static void multiply(void) {
+  weir_context *ctx = new_context(weir_cpu());
+  weir_tensor *out = queue_products(ctx, 1);
+  CHECK_ALL(out, SIZE, ctx);
+  RELEASE(out);
+  weir_context_release(ctx);
+}
+
+static void check_thread_setting_is_kept(void *library) {
+  CHECK(library != NULL, "%s", dlerror());
+  ((void (*)(int))dlsym(library, "openblas_set_num_threads"))(2);
+  int (*get_threads)(void) = (int (*)(void))dlsym(library, "openblas_get_num_threads");
+  int before = get_threads();
+  OK(weir_set_num_threads(1));
+  multiply();
+  CHECK(get_threads() == before);
+}
+
+Test(openblas, is_loaded_by_the_first_product_and_keeps_its_thread_setting) {
+  CHECK(dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD) == NULL);
+  multiply();
+  check_thread_setting_is_kept(dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD));
+}
+
+Test(openblas, the_applications_own_keeps_its_thread_setting) {
+  check_thread_setting_is_kept(dlopen(LIBRARY, RTLD_NOW));
+}
+
+static void check_child(pid_t child) {
+  int status = -1;
+  CHECK(child > 0 && waitpid(child, &status, 0) == child);
+  CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 0, "the child's status is 0x%x", status);
+}
+
+Test(openblas, both_sides_of_a_fork_go_on_with_products_in_flight) {
+  weir_context *ctx = new_context(weir_cpu());
+  for (int round = 0; round < 4; round++) {
+    weir_tensor *out = queue_products(ctx, 20);
+    sleep_ms(2);
+    pid_t child = fork();
+    if (child == 0) {
+      alarm(TIMEOUT / 2);
+      multiply();
+      _exit(0);
+    }
+    check_child(child);
+    CHECK_ALL(out, SIZE, ctx);
+    RELEASE(out);
+  }
+  weir_context_release(ctx);
+}
+
+static void linger(void) { sleep_ms(20); }
+
+Test(openblas, exit_with_products_in_flight_is_quiet) {
+  static weir_context *ctx;
+  static weir_tensor *out;
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(TIMEOUT / 2);
+    if (atexit(linger) != 0) _exit(1);
+    ctx = new_context(weir_cpu());
+    out = queue_products(ctx, 200);
+    sleep_ms(2);
+    exit(out ? 0 : 1);
+  }
+  check_child(child);
+}
