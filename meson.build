@@ -49,4 +49,7 @@ meson.override_dependency('weir', weir_dep)
 if get_option('benchmarks')
   subdir('benchmarks')
 endif
+if get_option('examples')
+  subdir('examples')
+endif
 subdir('tests')

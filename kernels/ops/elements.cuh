@@ -2,8 +2,10 @@
 #ifndef WEIR_ELEMENTS_CUH
 #define WEIR_ELEMENTS_CUH
 
+#ifdef __CUDACC__ /* the tests also compile these kernels for the CPU */
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#endif
 #include <string.h>
 #include <type_traits>
 
@@ -25,7 +27,7 @@ using words = std::conditional_t<sizeof(T) * LANES == 2, pack<uint16_t, 1>,
                                  pack<uint32_t, (sizeof(T) * LANES + 3) / 4>>;
 
 template <typename To, typename From> static __device__ __forceinline__ To bit_cast(From from) {
-  static_assert(sizeof(To) == sizeof(From));
+  static_assert(sizeof(To) == sizeof(From), "the sizes differ");
   To to;
   memcpy((void *)&to, &from, sizeof to);
   return to;
@@ -82,7 +84,9 @@ locate(const weir_loop &loop, const int64_t (&indices)[COUNT], offsets (&at)[COU
   uint64_t rest[COUNT];
   for (int d = 0; d < COUNT; d++) rest[d] = indices[d], at[d] = {};
   int i = 0;
+#ifdef __CUDACC__
 #pragma unroll 1
+#endif
   for (; i < loop.rank - 1; i++) {
     for (int d = 0; d < COUNT; d++) {
       uint64_t outer = rest[d] / loop.axis[i].size, position = rest[d] - outer * loop.axis[i].size;

@@ -1,6 +1,9 @@
-/* The ops' CUDA kernels on the simulated GPU, which runs the CPU's in their place. */
-#include "ops/op_kernels.h"
+/* The ops' CUDA kernels on the simulated GPU, which runs host code in their place. */
+#include "sim_kernels.h"
+
 #include "sim.h"
+
+sim_op_kernels sim_ops = {weir_cpu_map, weir_cpu_sum_scratch, weir_cpu_sum};
 
 typedef struct op_args {
   weir_loop loop;
@@ -17,13 +20,13 @@ static weir_loop backed(weir_loop loop) {
 static void run_map(const void *state) {
   const op_args *args = state;
   weir_loop loop = backed(args->loop);
-  weir_cpu_map(&loop, args->map);
+  sim_ops.map(&loop, args->map);
 }
 
 static void run_sum(const void *state) {
   const op_args *args = state;
   weir_loop loop = backed(args->loop);
-  weir_cpu_sum(&loop, args->scratch.bytes > 0 ? sim_backing(args->scratch.start) : NULL);
+  sim_ops.sum(&loop, args->scratch.bytes > 0 ? sim_backing(args->scratch.start) : NULL);
 }
 
 static weir_status launch(const weir_gpu_queue *queue, sim_kernel kernel, op_args args) {
@@ -39,9 +42,9 @@ weir_status weir_cuda_map(const weir_gpu_queue *queue, const weir_loop *loop, we
   return launch(queue, run_map, (op_args){.loop = *loop, .map = map});
 }
 
-size_t weir_cuda_sum_scratch(const weir_loop *loop) { return weir_cpu_sum_scratch(loop); }
+size_t weir_cuda_sum_scratch(const weir_loop *loop) { return sim_ops.sum_scratch(loop); }
 
 weir_status weir_cuda_sum(const weir_gpu_queue *queue, const weir_loop *loop, void *scratch) {
-  sim_range range = {scratch, weir_cpu_sum_scratch(loop), true};
+  sim_range range = {scratch, sim_ops.sum_scratch(loop), true};
   return launch(queue, run_sum, (op_args){.loop = *loop, .scratch = range});
 }

@@ -21,8 +21,8 @@ WEIR_API WEIR_MUST_CHECK weir_status weir_relu(weir_tensor *out, const weir_tens
                                                weir_context *ctx);
 
 /* Sums over `count` distinct axes, or over all of them if `axes` is NULL. `out` has `a`'s shape
- * with those axes dropped, or kept with size 1. Accumulates in a wider type, in an order that is
- * the same on every run. */
+ * with those axes dropped, or kept with size 1. Accumulates in float64 or int64, in an order that
+ * is the same on every run. */
 WEIR_API WEIR_MUST_CHECK weir_status weir_sum(weir_tensor *out, const weir_tensor *a, int count,
                                               const int *axes, weir_context *ctx);
 
@@ -30,7 +30,8 @@ enum { WEIR_MATMUL_TF32 = 1 /* lets a GPU round float32 inputs to TF32 */ };
 
 /* out[..., m, n] = a[..., m, k] times b[..., k, n], for the float types; leading axes broadcast.
  * Half types accumulate in float32. Loads cuBLAS or OpenBLAS on first use, and fails with
- * WEIR_ERROR_UNSUPPORTED if it is absent. `out` must not overlap an input. */
+ * WEIR_ERROR_UNSUPPORTED if it is absent. m, n, k and the number of matrices must each be below
+ * 2^31. If `out` is an input too, that input is copied first. */
 WEIR_API WEIR_MUST_CHECK weir_status weir_matmul(weir_tensor *out, const weir_tensor *a,
                                                  const weir_tensor *b, unsigned flags,
                                                  weir_context *ctx);
