@@ -197,7 +197,7 @@ TEST_ON_BOTH(op, scratch_is_not_shared_by_contexts_and_is_reclaimed) {
   CHECK(stats_of(place).in_use == in_use);
 
   weir_op op = op_of("relay", relay_kernel, 1, 1, sizeof(int64_t));
-  FAILS(finish(weir_op_run(other, &op, INPUTS(in[0]), out, &(int64_t){INT64_MAX / 2}), other),
+  FAILS(finish(weir_op_run(other, &op, INPUTS(in[0]), out, &(int64_t){MIB * MIB * KIB}), other),
         WEIR_ERROR_NO_MEMORY, "relay");
   OK(relay(out[0], in[1], ctx));
   CHECK_PATTERN(out[0], 2, ctx);
