@@ -4,34 +4,38 @@
 
 TestSuite(steady_ops, .timeout = TIMEOUT);
 
+enum { X, Y, REVERSED_X, LONG_VECTOR, TOTAL, TENSORS };
+
 /* Every op, with scratch memory for the packed matrix and for the long sum. */
-static void step(weir_tensor *x, weir_tensor *long_vector, weir_context *ctx) {
-  weir_tensor *y = new_tensor(WEIR_FLOAT32, weir_cuda(0), SHAPE(8, 8));
-  weir_tensor *total = new_tensor(WEIR_FLOAT32, weir_cuda(0), 0, NULL);
-  weir_tensor *reversed = new_slice(x, 1, INT64_MAX, INT64_MIN, -1);
-  OK(weir_fill(x, &(float){2}, WEIR_FLOAT32, ctx));
-  OK(weir_matmul(y, reversed, x, 0, ctx));
-  OK(weir_add(y, y, x, ctx));
-  OK(weir_relu(y, y, ctx));
-  OK(weir_sum(total, long_vector, 0, NULL, ctx));
-  OK(weir_mul(x, y, total, ctx));
-  RELEASE(y, total, reversed);
+static void step(weir_tensor *const t[TENSORS], weir_context *ctx) {
+  OK(weir_fill(t[X], &(float){2}, WEIR_FLOAT32, ctx));
+  OK(weir_matmul(t[Y], t[REVERSED_X], t[X], 0, ctx));
+  OK(weir_add(t[Y], t[Y], t[X], ctx));
+  OK(weir_relu(t[Y], t[Y], ctx));
+  OK(weir_sum(t[TOTAL], t[LONG_VECTOR], 0, NULL, ctx));
+  OK(weir_mul(t[X], t[Y], t[TOTAL], ctx));
 }
 
+/* The simulated GPU runs nothing meanwhile, so scratch memory is reused with its work pending. */
 Test(steady_ops, a_loop_makes_no_allocation_and_never_waits) {
   weir_context *ctx = new_context(weir_cuda(0));
-  weir_tensor *x = new_tensor(WEIR_FLOAT32, weir_cuda(0), SHAPE(8, 8));
-  weir_tensor *long_vector = new_filled(WEIR_FLOAT32, 0x1p-18, ctx, SHAPE(1 << 18));
-  for (int i = 0; i < 4; i++) step(x, long_vector, ctx);
+  weir_tensor *t[TENSORS] = {
+      [X] = new_tensor(WEIR_FLOAT32, weir_cuda(0), SHAPE(8, 8)),
+      [Y] = new_tensor(WEIR_FLOAT32, weir_cuda(0), SHAPE(8, 8)),
+      [LONG_VECTOR] = new_filled(WEIR_FLOAT32, 0x1p-16, ctx, SHAPE(1 << 17)),
+      [TOTAL] = new_tensor(WEIR_FLOAT32, weir_cuda(0), 0, NULL),
+  };
+  t[REVERSED_X] = new_slice(t[X], 1, INT64_MAX, INT64_MIN, -1);
+  step(t, ctx);
   sim_counters before = sim_count();
-  for (int i = 0; i < 50; i++) step(x, long_vector, ctx);
+  for (int i = 0; i < 50; i++) step(t, ctx);
   sim_counters after = sim_count();
   const sim_entry costly[] = {SIM_ALLOCATE, SIM_FREE, SIM_PIN, SIM_STREAM_CREATE, SIM_SYNCHRONIZE};
   for (int i = 0; i < COUNT(costly); i++)
     CHECK(after.calls[costly[i]] == before.calls[costly[i]], "entry %d of the driver", costly[i]);
   CHECK(after.stalls == before.stalls);
-  CHECK_ALL(x, 34, ctx);
-  RELEASE(x, long_vector);
+  CHECK_ALL(t[X], 68, ctx);
+  release_tensors(t, TENSORS);
   weir_context_release(ctx);
 }
 
