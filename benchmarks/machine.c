@@ -43,6 +43,16 @@ static int count_numa_nodes(void) {
   return count;
 }
 
+/* sysconf can give the sum of caches that no one core reaches. */
+static int64_t last_level_cache(void) {
+  int64_t bytes = 0;
+  for (int index = 0; index < 5; index++) {
+    label path = label_of("/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
+    bytes = larger(bytes, lookup_number(path.text, "") * KIB);
+  }
+  return bytes ? bytes : sysconf(_SC_LEVEL3_CACHE_SIZE);
+}
+
 /* The runtime knows neither the driver's release nor the link. NVML, part of the driver, does. */
 static void ask_nvml(machine *facts) {
   void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
@@ -81,7 +91,7 @@ const machine *this_machine(void) {
   if (facts.numa_nodes > 0) return &facts;
   facts.cpu = lookup("/proc/cpuinfo", "model name");
   facts.numa_nodes = count_numa_nodes();
-  facts.cache_bytes = larger(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE));
+  facts.cache_bytes = last_level_cache();
   describe_gpu(&facts);
   return &facts;
 }
