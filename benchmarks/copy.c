@@ -54,8 +54,7 @@ weir_status run_copy(const options *given) {
 
   result row = {.name = traffic_name(flow)};
   report_progress(0, 1, row.name.text);
-  trial_run(&spec, (sampling){.at_least = (int)or_default(given->samples, 9), .budget_ms = 300},
-            &row);
+  trial_run(&spec, sampling_of(given, 9, 300), &row);
   if (row.status != WEIR_OK) return weir_fail(row.status, "%s", row.reason);
   report_row(&row);
   explain(given, &row);

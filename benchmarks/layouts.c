@@ -142,7 +142,7 @@ static void run_case(const options *given, int route, int index, result *row) {
   drawn.spec.flow.from = route == DEVICE || route == DOWNLOAD ? weir_cuda(0) : weir_cpu();
   drawn.spec.flow.to = route == DEVICE || route == UPLOAD ? weir_cuda(0) : weir_cpu();
   spell_arguments(&drawn.spec, row);
-  sampling how = {.at_least = (int)or_default(given->samples, 3), .budget_ms = 2};
+  sampling how = sampling_of(given, 3, 2);
   trial_run(&drawn.spec, how, row);
 }
 

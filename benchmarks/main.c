@@ -40,7 +40,7 @@ static const char usage[] =
     "With any command:\n"
     "  --json, --csv       output for programs; times in ms, rates in 10^9 bytes/s\n"
     "  --threads N         the most threads that weir may use\n"
-    "  --samples N         the fewest samples of a row; short rows take more\n"
+    "  --samples N         that many samples of each row (more for short rows than long)\n"
     "  --help, --version\n"
     "\n"
     "A PLACE is cpu (pageable), pinned or cuda:N. In a SIZE, K and KiB are 1024 and KB is 1000.\n"
@@ -53,9 +53,11 @@ static const char usage[] =
     "  weir-bench race pageable-up pageable-down --threads 4\n";
 
 static weir_status run(const options *given) {
-  static weir_status (*const commands[COMMAND_COUNT])(const options *) = {
-      [OVERVIEW] = run_overview, [RACE] = run_race, [LAYOUTS] = run_layouts,
-      [SWEEP] = run_sweep,       [COPY] = run_copy};
+  static weir_status (*const commands[COMMAND_COUNT])(const options *) = {[OVERVIEW] = run_overview,
+                                                                          [RACE] = run_race,
+                                                                          [LAYOUTS] = run_layouts,
+                                                                          [SWEEP] = run_sweep,
+                                                                          [COPY] = run_copy};
   /* Floors use every core, however weir is capped. */
   TRY(weir_set_num_threads(WEIR_MAX_THREADS));
   TRY(team_start(weir_num_threads()));

@@ -266,9 +266,8 @@ static weir_status conduct(op_trial *run, int index) {
 }
 
 static void run_row(const options *given, int index, result *row) {
-  op_trial run = {.bytes = or_default(given->size, GIB),
-                  .how = {.at_least = (int)or_default(given->samples, 9), .budget_ms = 300},
-                  .row = row};
+  op_trial run = {
+      .bytes = or_default(given->size, GIB), .how = sampling_of(given, 9, 300), .row = row};
   result_conclude(row, conduct(&run, index));
   for (int i = 0; i < run.tensor_count; i++) operand_release(&run.tensors[i]);
   for (int i = 0; i < MAX_OP_CONTEXTS; i++) weir_context_release(run.contexts[i]);

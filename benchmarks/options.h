@@ -2,7 +2,7 @@
 #ifndef BENCH_OPTIONS_H
 #define BENCH_OPTIONS_H
 
-#include "support.h"
+#include "measure.h"
 
 typedef enum command { OVERVIEW, RACE, LAYOUTS, SWEEP, COPY, OPS, COMMAND_COUNT } command;
 
@@ -37,6 +37,12 @@ WEIR_MUST_CHECK weir_status choose_rows(const options *given, const char *const 
 
 static inline int64_t or_default(int64_t given, int64_t otherwise) {
   return given ? given : otherwise;
+}
+
+/* A command's usual sampling, unless --samples fixes the number. */
+static inline sampling sampling_of(const options *given, int at_least, double budget_ms) {
+  if (given->samples) return (sampling){.at_least = (int)given->samples};
+  return (sampling){.at_least = at_least, .budget_ms = budget_ms};
 }
 
 #endif

@@ -59,7 +59,7 @@ static const struct {
 enum { ROWS = COUNT_OF(card) };
 
 weir_status run_race(const options *given) {
-  const sampling how = {.at_least = (int)or_default(given->samples, 9), .budget_ms = 150};
+  const sampling how = sampling_of(given, 9, 150);
   const char *names[ROWS];
   bool chosen[ROWS];
   int total, done = 0;

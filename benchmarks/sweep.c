@@ -19,9 +19,8 @@ static result time_bytes(const options *given, traffic flow, int64_t bytes, doub
   weir_dtype dtype = bytes % 8 == 0 ? WEIR_UINT64 : bytes % 4 == 0 ? WEIR_UINT32 : WEIR_UINT8;
   label shape = label_of("%lld", (long long)(bytes / width_of(dtype)));
   copy_spec spec = {.flow = flow, .dtype = dtype, .shape = shape.text, .floor = FLOOR_SAME_CALLS};
-  int samples = (int)or_default(given->samples, bytes > 256 * MIB ? 3 : 9);
   result row = {.name = label_of("%s %s", traffic_name(&flow).text, size_label(bytes).text)};
-  trial_run(&spec, (sampling){.at_least = samples, .budget_ms = budget_ms}, &row);
+  trial_run(&spec, sampling_of(given, bytes > 256 * MIB ? 3 : 9, budget_ms), &row);
   return row;
 }
 
