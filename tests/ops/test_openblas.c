@@ -75,8 +75,9 @@ Test(openblas, both_sides_of_a_fork_go_on_with_products_in_flight) {
 static void linger(void) { sleep_ms(20); }
 
 Test(openblas, exit_with_products_in_flight_is_quiet) {
-  static weir_context *ctx;
-  static weir_tensor *out;
+  /* Volatile, so that LeakSanitizer still finds them at exit. */
+  static weir_context *volatile ctx;
+  static weir_tensor *volatile out;
   pid_t child = fork();
   if (child == 0) {
     alarm(TIMEOUT / 2);
