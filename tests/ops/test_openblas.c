@@ -72,20 +72,25 @@ Test(openblas, both_sides_of_a_fork_go_on_with_products_in_flight) {
   weir_context_release(ctx);
 }
 
-static void linger(void) { sleep_ms(20); }
+static weir_context *late_context;
+static weir_tensor *late_output;
 
-Test(openblas, exit_with_products_in_flight_is_quiet) {
-  /* Volatile, so that LeakSanitizer still finds them at exit. */
-  static weir_context *volatile ctx;
-  static weir_tensor *volatile out;
+/* Runs after weir's exit handler, and before OpenBLAS frees its buffers. */
+static void multiply_late(void) {
+  weir_status status = weir_matmul(late_output, late_output, late_output, 0, late_context);
+  if (status == WEIR_OK) status = weir_context_synchronize(late_context);
+  if (status != WEIR_ERROR_STATE) _exit(1);
+}
+
+Test(openblas, exit_waits_for_the_product_in_flight_and_starts_no_other) {
   pid_t child = fork();
   if (child == 0) {
     alarm(TIMEOUT / 2);
-    if (atexit(linger) != 0) _exit(1);
-    ctx = new_context(weir_cpu());
-    out = queue_products(ctx, 200);
+    if (atexit(multiply_late) != 0) _exit(1);
+    late_context = new_context(weir_cpu());
+    late_output = queue_products(late_context, 200);
     sleep_ms(2);
-    exit(out ? 0 : 1);
+    exit(0);
   }
   check_child(child);
 }
