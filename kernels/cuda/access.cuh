@@ -53,11 +53,14 @@ DEVICE uint32_t take_digit(uint32_t &index, const weir_divisor &divisor) {
   return whole - index * divisor.value;
 }
 
-/* Fetches an aligned vector, without reading its bytes outside `begin` to `end`. */
-DEVICE void fetch_within(char *shared, const char *global, const char *begin, const char *end) {
-  if (global >= begin && global <= end - WEIR_CUDA_VECTOR) return fetch(shared, global);
-  int first = global < begin ? (int)(begin - global) : 0;
-  int last = end - global < WEIR_CUDA_VECTOR ? (int)(end - global) : (int)WEIR_CUDA_VECTOR;
+/* Brings an aligned vector into shared memory by the next barrier, without reading outside the
+ * source. Across a link, asynchronous fetches reach only half the speed of ordinary loads. */
+DEVICE void fetch_within(char *shared, const char *global, const weir_source &source) {
+  if (global >= source.begin && global <= source.end - WEIR_CUDA_VECTOR)
+    return source.remote ? store(shared, load<vector>(global)) : fetch(shared, global);
+  int first = global < source.begin ? (int)(source.begin - global) : 0;
+  int last =
+      source.end - global < WEIR_CUDA_VECTOR ? (int)(source.end - global) : (int)WEIR_CUDA_VECTOR;
   vector part = {};
 #pragma unroll
   for (int i = 0; i < WEIR_CUDA_VECTOR; i++)

@@ -87,10 +87,15 @@ typedef struct weir_tile_side {
   int table, image;   /* offsets in shared memory */
 } weir_tile_side;
 
+typedef struct weir_source {
+  const char *begin, *end; /* what may be read */
+  bool remote;             /* may lie across a link */
+} weir_source;
+
 typedef struct weir_tiled_args {
   weir_element element;
   weir_tile_side side[2];
-  const char *src_begin, *src_end;
+  weir_source source;
 
   /* The ends of the destination's rows that fill no vector are stored by 2^`edge_shift` threads a
    * row, `edge_unit` bytes each. The unit is 0 if there are no such ends. */

@@ -12,7 +12,6 @@
   static __global__ __maxnreg__(40) void name(const __grid_constant__ type args)
 
 DEVICE unsigned block_index() { return blockIdx.x; }
-DEVICE unsigned block_count() { return gridDim.x; }
 
 DEVICE char *shared_memory() {
   extern __shared__ uint4 vectors[];

@@ -8,7 +8,6 @@
 static const int FEW_ELEMENTS = 2048;
 /* Shorter rows are gathered into longer runs by a tile. */
 static const int LONG_ROW = 256;
-static const int BLOCKS_PER_MULTIPROCESSOR = 20;
 
 static weir_status launch(const weir_gpu_queue *queue, int kernel, int64_t blocks,
                           size_t shared_bytes, const void *args) {
@@ -113,8 +112,7 @@ static weir_status launch_direct(const weir_gpu_queue *queue, const weir_cuda_la
 static weir_status launch_tiled(const weir_gpu_queue *queue, const weir_cuda_layout *layout) {
   weir_tiled_args args;
   size_t shared_bytes = weir_cuda_tile(layout, queue->multiprocessors, &args);
-  int64_t most = (int64_t)queue->multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
-  return launch(queue, WEIR_KERNEL_TILED, weir_min(args.tiles, most), shared_bytes, &args);
+  return launch(queue, WEIR_KERNEL_TILED, args.tiles, shared_bytes, &args);
 }
 
 /* The kernels count in 32 bits, so a larger copy is cut along its outermost axis. */

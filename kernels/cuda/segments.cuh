@@ -34,7 +34,8 @@ KERNEL(weir_copy_segments, weir_segment_args) {
 
   each_thread([&](int thread) {
     for (int offset = thread * WEIR_CUDA_VECTOR - lead; offset < run; offset += stride)
-      fetch_within(shared_memory() + (lead + offset), src + offset, src - start, src + left);
+      fetch_within(shared_memory() + (lead + offset), src + offset,
+                   {src - start, src + left, true});
   });
   barrier();
   each_thread([&](int thread) {

@@ -1,4 +1,4 @@
-/* Copies through shared memory, a tile at a time, in three steps: fetch the source's rows as they
+/* Copies through shared memory, a tile per block, in three steps: fetch the source's rows as they
  * are, move and convert the elements into an image of the destination's rows, and store those.
  * Global memory sees only runs of bytes in aligned vectors, whatever the dtypes and the offsets. */
 #pragma once
@@ -68,8 +68,7 @@ DEVICE void fetch_rows(const weir_tiled_args &args, row first, int thread) {
   const weir_tile_side &side = args.side[WEIR_SRC];
   each_vector(side, first, thread, [&](row at, int offset) {
     if (offset > -WEIR_CUDA_VECTOR && offset < side.run)
-      fetch_within(shared_memory() + (at.shared + offset), at.global + offset, args.src_begin,
-                   args.src_end);
+      fetch_within(shared_memory() + (at.shared + offset), at.global + offset, args.source);
   });
 }
 
@@ -126,26 +125,17 @@ template <class Mover> DEVICE void move_lines(const weir_tiled_args &args, tile 
 }
 
 KERNEL(weir_copy_tiled, weir_tiled_args) {
+  tile at = tile_at(args, block_index());
+  each_thread([&](int thread) { fill_table(args.side[WEIR_SRC], thread); });
+  barrier();
   each_thread([&](int thread) {
-    fill_table(args.side[WEIR_SRC], thread);
+    fetch_rows(args, at.first[WEIR_SRC], thread);
     fill_table(args.side[WEIR_DST], thread);
   });
   barrier();
-  /* A tile is fetched while the one before it is stored. */
-  row finished = {nullptr, 0};
-  for (uint32_t index = block_index();; index += block_count()) {
-    bool more = index < args.tiles;
-    tile at = more ? tile_at(args, index) : tile();
-    each_thread([&](int thread) {
-      if (more) fetch_rows(args, at.first[WEIR_SRC], thread);
-      if (finished.global) store_rows(args, finished, thread);
-    });
-    if (!more) return;
-    barrier();
-    each_thread([&](int thread) {
-      with_mover(args.element, [&](auto mover) { move_lines<decltype(mover)>(args, at, thread); });
-    });
-    barrier();
-    finished = at.first[WEIR_DST];
-  }
+  each_thread([&](int thread) {
+    with_mover(args.element, [&](auto mover) { move_lines<decltype(mover)>(args, at, thread); });
+  });
+  barrier();
+  each_thread([&](int thread) { store_rows(args, at.first[WEIR_DST], thread); });
 }

@@ -10,9 +10,10 @@ static const int TILE_BYTES = 32 * 1024;
 static const int LEAST_TILE_BYTES = 8 * 1024;
 /* With padding and tables. */
 static const int SHARED_BYTES = 48 * 1024;
-/* How many times longer than the other side's the runs across a link should be. */
-static const int REMOTE_WEIGHT = 16;
-static const int DST_WEIGHT = 1;
+/* How many times longer than the other side's a side's runs should be, if they cross a link, or if
+ * their ends write parts of sectors. */
+static const int REMOTE_WEIGHT = 64;
+static const int RAGGED_WEIGHT = 4;
 /* Runs this long are accessed in whole cache lines. */
 static const int LONG_RUN = 512;
 
@@ -21,6 +22,7 @@ enum { CACHE_LINE = 128, FIELD = 1 << WEIR_FIELD_BITS };
 typedef struct tile {
   const weir_cuda_layout *layout;
   int order[2][WEIR_CUDA_RANK]; /* each side's axes, by rising stride */
+  int weight[2];
   int64_t extent[WEIR_CUDA_RANK];
   int64_t volume;
   int64_t pitch[2][WEIR_CUDA_RANK]; /* strides in the images */
@@ -50,16 +52,23 @@ static int open_axis(const tile *t, int side, int64_t *bytes) {
   return -1;
 }
 
+/* Tells whether the destination's runs can start inside a sector. Strides below a cache
+ * line will lie within a run. */
+static bool is_ragged(const weir_cuda_layout *layout) {
+  uint64_t bits = (uintptr_t)layout->data[WEIR_DST];
+  for (int i = 0; i < layout->rank; i++)
+    if (layout->axis[i].stride[WEIR_DST] >= CACHE_LINE)
+      bits |= (uint64_t)layout->axis[i].stride[WEIR_DST];
+  return bits % WEIR_CUDA_SECTOR != 0;
+}
+
 /* The open axis of the side whose runs most need to be longer, or -1. */
 static int neediest_axis(const tile *t) {
   int64_t bytes[2];
   int dst = open_axis(t, WEIR_DST, &bytes[WEIR_DST]);
   int src = open_axis(t, WEIR_SRC, &bytes[WEIR_SRC]);
-  if (t->layout->remote >= 0)
-    bytes[1 - t->layout->remote] *= REMOTE_WEIGHT;
-  else
-    bytes[WEIR_SRC] *= DST_WEIGHT;
-  return src >= 0 && bytes[WEIR_SRC] < bytes[WEIR_DST] ? src : dst;
+  bool source_first = bytes[WEIR_SRC] * t->weight[WEIR_DST] < bytes[WEIR_DST] * t->weight[WEIR_SRC];
+  return src >= 0 && source_first ? src : dst;
 }
 
 /* An extent of at most `most` that cuts an axis evenly, and keeps what alignment its size has. */
@@ -233,19 +242,21 @@ static void plan_accesses(weir_tiled_args *args) {
   args->edge_shift = weir_ceil_log2(weir_min(run, (int64_t)2 * WEIR_CUDA_VECTOR) / unit);
 }
 
-static void bound_source(const weir_cuda_layout *layout, weir_tiled_args *args) {
-  args->src_begin = layout->data[WEIR_SRC];
-  args->src_end = args->src_begin + layout->element.size[WEIR_SRC];
+static weir_source source_of(const weir_cuda_layout *layout) {
+  const char *first = layout->data[WEIR_SRC];
+  weir_source source = {first, first + layout->element.size[WEIR_SRC], layout->remote == WEIR_SRC};
   for (int i = 0; i < layout->rank; i++) {
     int64_t reach = (layout->axis[i].size - 1) * layout->axis[i].stride[WEIR_SRC];
-    args->src_begin += weir_min(reach, 0);
-    args->src_end += weir_max(reach, 0);
+    source.begin += weir_min(reach, 0);
+    source.end += weir_max(reach, 0);
   }
+  return source;
 }
 
 size_t weir_cuda_tile(const weir_cuda_layout *layout, int multiprocessors, weir_tiled_args *args) {
-  tile t = {.layout = layout};
-  *args = (weir_tiled_args){.element = layout->element};
+  tile t = {.layout = layout, .weight = {is_ragged(layout) ? RAGGED_WEIGHT : 1, 1}};
+  if (layout->remote >= 0) t.weight[layout->remote] = REMOTE_WEIGHT;
+  *args = (weir_tiled_args){.element = layout->element, .source = source_of(layout)};
   for (int side = 0; side < 2; side++) {
     int64_t keys[WEIR_CUDA_RANK] = {0};
     for (int i = 0; i < layout->rank; i++) keys[i] = distance(&t, side, i);
@@ -263,6 +274,5 @@ size_t weir_cuda_tile(const weir_cuda_layout *layout, int multiprocessors, weir_
   plan_lines(&t, args);
   plan_grid(&t, args);
   plan_accesses(args);
-  bound_source(layout, args);
   return (size_t)shared_bytes;
 }

@@ -185,7 +185,7 @@ Test(cuda_kernels, sliced_permutations) {
   cr_assert_gt(launches[WEIR_KERNEL_TILED], 300);
 }
 
-Test(cuda_kernels, blocks_that_take_several_tiles) {
+Test(cuda_kernels, many_whole_tiles) {
   check_copies(16, (family){.elements = 1000000, .grain = 1, .permuted = true});
 }
 

@@ -22,7 +22,7 @@ constexpr size_t most_shared_bytes = size_t{48} * 1024;
 constexpr int poison = 0xcd;
 
 struct {
-  unsigned index, count;
+  unsigned index;
   char *shared;
   pending_fetch fetches[most_shared_bytes / WEIR_CUDA_VECTOR];
   int fetch_count;
@@ -31,7 +31,6 @@ struct {
 } // namespace
 
 DEVICE unsigned block_index() { return block.index; }
-DEVICE unsigned block_count() { return block.count; }
 DEVICE char *shared_memory() { return block.shared; }
 
 /* The order changes from step to step, so that threads can't rely on it. */
@@ -96,9 +95,8 @@ weir_status emulated_launch(const weir_launch *launch) {
   if (launch->blocks == 0 || launch->threads != WEIR_CUDA_THREADS ||
       launch->shared_bytes > most_shared_bytes)
     return WEIR_ERROR_CUDA;
-  block.count = launch->blocks;
   block.shared = (char *)malloc(launch->shared_bytes);
-  for (block.index = 0; block.index < block.count; block.index++) {
+  for (block.index = 0; block.index < launch->blocks; block.index++) {
     memset(block.shared, poison, launch->shared_bytes);
     run_block(launch);
   }
