@@ -72,6 +72,11 @@ int all_places(weir_place places[MAX_PLACES]) {
   return gpu_is_simulated() && weir_device_count() > 1 ? 4 : 3;
 }
 
+int places_up_to(weir_place place, weir_place places[MAX_PLACES]) {
+  places[0] = weir_cpu();
+  return place.kind == WEIR_PLACE_CPU ? 1 : all_places(places);
+}
+
 weir_place context_place_for(weir_place dst, weir_place src) {
   return dst.kind == WEIR_PLACE_CUDA ? dst : src.kind == WEIR_PLACE_CUDA ? src : weir_cpu();
 }
@@ -121,6 +126,16 @@ void write_pattern(weir_tensor *tensor, uint64_t seed, weir_context *ctx) {
 weir_status copy_in_place(weir_tensor *dst, const weir_tensor *src, weir_context *ctx) {
   return weir_tensor_copy_from(dst, src, weir_tensor_place(dst), ctx);
 }
+
+bool maps_to_pattern(weir_tensor *tensor, uint64_t seed) {
+  void *data = NULL;
+  OK(weir_tensor_map(tensor, WEIR_MAP_READ, &data));
+  bool matches = pattern_mismatch(data, bytes_of(tensor), seed) < 0;
+  OK(weir_tensor_unmap(tensor));
+  return matches;
+}
+
+void *raw_stream(const weir_context *ctx) { return weir_stream_handle(weir_context_stream(ctx)); }
 
 weir_memory_stats stats_of(weir_place place) {
   weir_memory_stats stats = {.size = sizeof stats};

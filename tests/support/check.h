@@ -50,6 +50,18 @@ void need_gpu(void);
 #define MAX_PLACES 4
 int all_places(weir_place places[MAX_PLACES]);
 
+/* The CPU alone for the CPU place, and all_places for a GPU. */
+int places_up_to(weir_place place, weir_place places[MAX_PLACES]);
+
+/* Defines two tests with one body, in which `place` is the CPU or GPU 0. */
+#define TestOnCpuAndGpu(suite, name)                                                               \
+  static void suite##_##name##_at(weir_place place);                                               \
+  Test(suite, name##_on_cpu) { suite##_##name##_at(weir_cpu()); }                                  \
+  Test(suite, name##_on_gpu, .init = need_gpu) { suite##_##name##_at(weir_cuda(0)); }              \
+  static void suite##_##name##_at(weir_place place)
+
+#define NAME(place) (weir_place_name(place).text)
+
 /* The place of a context that may copy between the two. */
 weir_place context_place_for(weir_place dst, weir_place src);
 
@@ -64,6 +76,10 @@ weir_tensor *new_slice(const weir_tensor *tensor, int axis, int64_t start, int64
 void write_pattern(weir_tensor *tensor, uint64_t seed, weir_context *ctx);
 /* CopyFrom at the place where `dst` is. */
 weir_status copy_in_place(weir_tensor *dst, const weir_tensor *src, weir_context *ctx);
+/* Maps a contiguous host tensor and compares it with the pattern of `seed`. */
+bool maps_to_pattern(weir_tensor *tensor, uint64_t seed);
+/* The context's cudaStream_t. */
+void *raw_stream(const weir_context *ctx);
 weir_memory_stats stats_of(weir_place place);
 void *checked_malloc(size_t bytes);
 

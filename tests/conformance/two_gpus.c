@@ -1,0 +1,116 @@
+/* Copies between two GPUs, with and without peer access. */
+#include <string.h>
+
+#include "check.h"
+#include "layouts.h"
+#include "sim.h"
+
+TestSuite(two_gpus, .timeout = TIMEOUT);
+
+static void check_route(const char *route) {
+  weir_context *contexts[] = {new_context(weir_cuda(0)), new_context(weir_cuda(1))};
+  for (int i = 0; i < 4; i++) {
+    weir_place from = weir_cuda(i % 2), to = weir_cuda(1 - i % 2);
+    weir_context *ctx = contexts[i / 2];
+    describe_case("%s to %s on a context of GPU %d", NAME(from), NAME(to), i / 2);
+    int64_t bytes = 5 * MIB + 1;
+    weir_tensor *src = new_pattern(from, bytes, 1), *dst = new_pattern(to, bytes, 2);
+    weir_tensor *earlier = new_pattern(from, bytes, 3), *later = new_pattern(from, bytes, 4);
+    weir_copy_explanation told = {.size = sizeof told};
+    OK(weir_tensor_copy_explain(dst, src, to, ctx, &told));
+    CHECK(strcmp(told.route, route) == 0 && !told.blocks && told.link_bytes >= bytes, "%s",
+          told.route);
+
+    weir_context *writer = new_context(from);
+    hold *held = hold_context(writer, HOLD_LONG_MS);
+    OK(copy_in_place(src, earlier, writer));
+    OK(copy_in_place(dst, src, ctx));
+    OK(copy_in_place(src, later, writer));
+    RELEASE(src, earlier, later);
+    CHECK_HELD(held);
+    hold_release(held);
+    CHECK_PATTERN(dst, 3, NULL);
+    RELEASE(dst);
+    weir_context_release(writer);
+  }
+  weir_context_release(contexts[0]);
+  weir_context_release(contexts[1]);
+}
+
+Test(two_gpus, with_peer_access) { check_route("peer"); }
+
+Test(two_gpus, without_peer_access) {
+  sim_set_peer_access(false);
+  check_route("relay");
+  weir_place gpus[] = {weir_cuda(0), weir_cuda(1)};
+  check_random_copies(gpus, 2, 600000, 1000, 4096);
+  check_random_copies(gpus, 2, 700000, 7, 3 * MIB);
+}
+
+Test(two_gpus, a_relay_larger_than_the_slots) {
+  sim_set_peer_access(false);
+  weir_tensor *tensor = new_pattern(weir_cuda(0), 140 * MIB, 1);
+  OK(weir_tensor_copy_from(tensor, tensor, weir_cuda(1), NULL));
+  CHECK_PATTERN(tensor, 1, NULL);
+  CHECK(stats_of(weir_pinned()).staging + stats_of(weir_pinned()).peak <= (size_t)(128 * MIB));
+  RELEASE(tensor);
+}
+
+/* Peer access covers weir's pool only. */
+Test(two_gpus, outside_memory_of_the_other_gpu) {
+  void *data = gpu_malloc(1, MIB);
+  weir_tensor *outside = NULL, *own = new_pattern(weir_cuda(0), MIB, 1);
+  FAILS(weir_tensor_wrap(data, WEIR_UINT8, SHAPE(MIB), NULL, weir_cuda(0), NULL, &outside),
+        WEIR_ERROR_INVALID, "cuda:0", "cuda:1");
+  OK(weir_tensor_wrap((char *)data + MIB - 1, WEIR_UINT8, SHAPE(MIB), (int64_t[]){-1}, weir_cuda(1),
+                      NULL, &outside));
+  for (int device = 0; device < 2; device++) {
+    weir_context *ctx = new_context(weir_cuda(device));
+    weir_tensor *back = new_unallocated(WEIR_DTYPE_NONE);
+    write_pattern(outside, 2, NULL);
+    OK(copy_in_place(outside, own, ctx));
+    OK(weir_tensor_copy_from(back, outside, weir_cuda(0), ctx));
+    CHECK_PATTERN(back, 1, NULL);
+    RELEASE(back);
+    weir_context_release(ctx);
+  }
+  RELEASE(outside, own);
+  gpu_free(1, data);
+}
+
+Test(two_gpus, things_of_the_wrong_gpu_are_refused) {
+  weir_context *wrong = new_context(weir_cuda(1));
+  weir_tensor *device = new_pattern(weir_cuda(0), 64, 1), *host = new_pattern(weir_cpu(), 64, 2);
+  FAILS(copy_in_place(device, host, wrong), WEIR_ERROR_INVALID, "cuda:0", "cuda:1");
+  FAILS(copy_in_place(host, device, wrong), WEIR_ERROR_INVALID, "cuda:0", "cuda:1");
+  CHECK_PATTERN(device, 1, NULL);
+  weir_event *event = NULL;
+  weir_stream *stream = NULL;
+  OK(weir_event_create(weir_cuda(0), 0, &event));
+  FAILS(weir_event_record(event, weir_context_stream(wrong)), WEIR_ERROR_INVALID, "cuda:0",
+        "cuda:1");
+  FAILS(weir_stream_borrow(weir_cuda(0), raw_stream(wrong), &stream), WEIR_ERROR_INVALID, "cuda:1");
+  weir_event_release(event);
+  RELEASE(device, host);
+  weir_context_release(wrong);
+}
+
+static weir_status note_device(const weir_op_call *call) {
+  **(int *const *)call->args = gpu_current_device();
+  return WEIR_OK;
+}
+
+Test(two_gpus, the_callers_current_device_is_kept) {
+  static const weir_op op = {.size = sizeof op,
+                             .name = "note",
+                             .cuda = note_device,
+                             .output_count = 1,
+                             .args_size = sizeof(int *)};
+  gpu_set_current_device(1);
+  weir_tensor *tensor = new_pattern(weir_cuda(0), MIB, 1);
+  int seen = -1, *slot = &seen;
+  OK(weir_op_run(NULL, &op, NULL, &tensor, (const void *)&slot));
+  RELEASE(tensor);
+  OK(weir_memory_trim(weir_cuda(0)));
+  CHECK(seen == 0 && gpu_current_device() == 1);
+}
