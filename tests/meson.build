@@ -34,8 +34,8 @@ real_dep = declare_dependency(
 )
 
 test('simulated', executable('weir-tests-sim', suite_sources, sim_only_sources,
-  dependencies: [sim_dep, criterion_dep], build_by_default: false), suite: 'conformance', timeout: 900)
+  dependencies: [sim_dep, criterion_dep]), suite: 'conformance', timeout: 900)
 test('real', executable('weir-tests', suite_sources, real_only_sources,
-  dependencies: [real_dep, criterion_dep], build_by_default: false), suite: 'conformance', timeout: 900)
-test('threads', executable('threads-sim', threads_source, dependencies: sim_dep,
-  build_by_default: false), suite: 'threads', timeout: 900)
+  dependencies: [real_dep, criterion_dep]), suite: 'conformance', timeout: 900)
+test('threads', executable('threads-sim', threads_source, dependencies: sim_dep),
+  suite: 'threads', timeout: 900)

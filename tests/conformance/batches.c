@@ -8,7 +8,7 @@
 
 TestSuite(batches, .timeout = TIMEOUT);
 
-Test(batches, many_small_and_a_few_large_tensors_there_and_back, .init = need_gpu) {
+TestOnGpu(batches, many_small_and_a_few_large_tensors_there_and_back) {
   enum { PAIRS = 600 };
   static weir_copy_pair up[PAIRS], down[PAIRS];
   for (int pinned = 0; pinned < 2; pinned++) {
@@ -142,7 +142,7 @@ TestOnCpuAndGpu(batches, one_bad_pair_refuses_the_batch) {
   RELEASE(src, kept, fresh, part);
 }
 
-Test(batches, a_pinned_batch_only_enqueues_and_is_ordered, .init = need_gpu) {
+TestOnGpu(batches, a_pinned_batch_only_enqueues_and_is_ordered) {
   enum { PAIRS = 200 };
   weir_context *ctx = new_context(weir_cuda(0)), *other = new_context(weir_cuda(0));
   weir_copy_pair up[PAIRS], down[PAIRS];

@@ -36,7 +36,7 @@ Test(contexts, bad_input) {
   weir_context_release(NULL);
 }
 
-Test(contexts, a_gpu_that_is_not_there, .init = need_gpu) {
+TestOnGpu(contexts, a_gpu_that_is_not_there) {
   weir_place absent = weir_cuda(weir_device_count());
   weir_context *ctx = NULL;
   weir_tensor *tensor = NULL;
@@ -92,7 +92,7 @@ static weir_context *borrowing_context(void *raw) {
   return ctx;
 }
 
-Test(contexts, borrowed_streams, .init = need_gpu) {
+TestOnGpu(contexts, borrowed_streams) {
   void *raws[] = {gpu_stream_create(0), NULL};
   for (int i = 0; i < COUNT(raws); i++) {
     weir_context *ctx = borrowing_context(raws[i]);
@@ -110,11 +110,11 @@ Test(contexts, borrowed_streams, .init = need_gpu) {
   }
   gpu_stream_destroy(0, raws[0]);
   weir_stream *stream = NULL;
-  void *per_thread = (void *)2; /* NOLINT(performance-no-int-to-ptr) */
+  void *per_thread = (void *)2;
   FAILS(weir_stream_borrow(weir_cuda(0), per_thread, &stream), WEIR_ERROR_INVALID, "thread");
 }
 
-Test(contexts, a_borrowed_stream_may_go_before_its_tensors, .init = need_gpu) {
+TestOnGpu(contexts, a_borrowed_stream_may_go_before_its_tensors) {
   weir_tensor *src = new_pattern(weir_cuda(0), MIB, 1), *dst = new_unallocated(WEIR_DTYPE_NONE);
   void *raw = gpu_stream_create(0);
   weir_context *gone = borrowing_context(raw);

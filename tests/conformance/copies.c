@@ -78,7 +78,7 @@ TestOnCpuAndGpu(copies, pending_work_does_not_keep_dst_from_new_storage) {
   weir_context_release(other);
 }
 
-Test(copies, a_copy_onto_itself_moves_a_tensor, .init = need_gpu) {
+TestOnGpu(copies, a_copy_onto_itself_moves_a_tensor) {
   weir_place places[MAX_PLACES];
   int count = all_places(places);
   weir_tensor *tensor = new_pattern(weir_cpu(), 3 * MIB, 1);
@@ -138,7 +138,7 @@ TestOnCpuAndGpu(copies, dst_must_not_overlap_itself) {
   RELEASE(base, src);
 }
 
-Test(copies, the_context_rule, .init = need_gpu) {
+TestOnGpu(copies, the_context_rule) {
   weir_context *cpu = new_context(weir_cpu()), *gpu = new_context(weir_cuda(0));
   weir_place places[] = {weir_cpu(), weir_pinned(), weir_cuda(0)};
   for (int i = 0; i < 9; i++) {
@@ -194,7 +194,7 @@ static weir_copy_explanation explain(const weir_tensor *dst, const weir_tensor *
   return told;
 }
 
-Test(copies, explain_names_each_route, .init = need_gpu) {
+TestOnGpu(copies, explain_names_each_route) {
   static const char *const routes[3][3] = {{"host", "host", "staged upload"},
                                            {"host", "host", "pinned upload"},
                                            {"staged download", "pinned download", "device"}};

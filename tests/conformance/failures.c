@@ -91,7 +91,7 @@ TestOnCpuAndGpu(failures, a_failure_spreads_to_what_is_computed_from_it) {
   weir_context_release(other);
 }
 
-Test(failures, a_cpu_failure_reaches_the_gpu, .init = need_gpu) {
+TestOnGpu(failures, a_cpu_failure_reaches_the_gpu) {
   weir_context *cpu = new_context(weir_cpu());
   for (int pinned = 0; pinned < 2; pinned++) {
     weir_tensor *host = new_pattern(pinned ? weir_pinned() : weir_cpu(), BYTES, 1);

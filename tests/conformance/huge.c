@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-TestSuite(huge, .init = need_gpu, .timeout = 5 * TIMEOUT);
+TestSuite(huge, .timeout = 5 * TIMEOUT);
 
 typedef struct matrix {
   unsigned char *data;
@@ -57,7 +57,7 @@ static weir_tensor *copy_of(const weir_tensor *src, weir_place place) {
   return dst;
 }
 
-Test(huge, a_6_gib_round_trip_is_exact_with_bounded_staging) {
+TestOnGpu(huge, a_6_gib_round_trip_is_exact_with_bounded_staging) {
   weir_tensor *src = new_filled(6 * KIB, MIB), *device = copy_of(src, weir_cuda(0));
   weir_tensor *back = copy_of(device, weir_cpu());
   CHECK(visit(back, check_rows, false) == 0);
@@ -68,7 +68,7 @@ Test(huge, a_6_gib_round_trip_is_exact_with_bounded_staging) {
 }
 
 /* Reverses the rows on the way up, transposes on the device, and reverses again on the way down. */
-Test(huge, strided_copies_beyond_2_to_the_32_elements) {
+TestOnGpu(huge, strided_copies_beyond_2_to_the_32_elements) {
   weir_tensor *src = new_filled(65539, 65601), *views[3];
   CHECK(weir_tensor_numel(src) > (int64_t)1 << 32);
   OK(weir_tensor_flip(src, 0, &views[0]));

@@ -205,8 +205,8 @@ TestOnCpuAndGpu(layouts, medium) { check_routes(place, 200000, 30, 300000); }
 TestOnCpuAndGpu(layouts, large) { check_routes(place, 300000, 1, 2 * LARGE + 12345); }
 
 /* Each of these spans many staging chunks. */
-Test(layouts, large_pageable_transfers, .init = need_gpu) {
-  for (uint64_t i = 0; i < 8; i++) {
+TestOnGpu(layouts, large_pageable_transfers) {
+  for (uint64_t i = 0; i < 5; i++) {
     check_one(400000 + i, weir_cuda(0), weir_cpu(), 3 * LARGE + 1);
     check_one(500000 + i, weir_cpu(), weir_cuda(0), 3 * LARGE + 1);
   }

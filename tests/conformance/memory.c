@@ -18,6 +18,7 @@ static void check_statistics(weir_place place) {
   RELEASE(view);
   weir_memory_stats stats = stats_of(place);
   CHECK(stats.in_use == 0 && stats.cached == taken && stats.peak == taken);
+  OK(weir_device_synchronize(place));
   RELEASE(new_tensor(WEIR_FLOAT32, place, SHAPE(MIB)));
   CHECK(stats_of(place).peak == taken, "cached memory wasn't reused");
   OK(weir_memory_trim(place));
@@ -100,7 +101,7 @@ TestOnCpuAndGpu(memory, trim_waits_for_pending_work) {
   weir_context_release(ctx);
 }
 
-Test(memory, a_large_pinned_block_wastes_an_eighth_at_most, .init = need_gpu) {
+TestOnGpu(memory, a_large_pinned_block_wastes_an_eighth_at_most) {
   weir_tensor *tensor = new_tensor(WEIR_UINT8, weir_pinned(), SHAPE(513 * MIB));
   size_t pinned = held_bytes(weir_pinned());
   CHECK(pinned >= (size_t)(513 * MIB) && pinned <= (size_t)(577 * MIB), "%zu", pinned);

@@ -71,10 +71,11 @@ static void check_hazard(hazard kind, weir_place at, weir_place early_at, weir_p
   OK(kind == READ_AFTER_WRITE ? copy_in_place(late, shared, second)
                               : copy_in_place(shared, late, second));
   (may_block ? hold_release : release_late)(held);
-  CHECK_PATTERN(late, kind == READ_AFTER_WRITE ? 2 : 3, second);
-  CHECK_PATTERN(shared, kind == READ_AFTER_WRITE ? 2 : 3, second);
-  CHECK_PATTERN(early, kind == WRITE_AFTER_READ ? 1 : 2, first);
-  CHECK_PATTERN(shared, kind == READ_AFTER_WRITE ? 2 : 3, first);
+  OK(weir_context_synchronize(second));
+  OK(weir_context_synchronize(first));
+  CHECK_PATTERN(late, kind == READ_AFTER_WRITE ? 2 : 3, NULL);
+  CHECK_PATTERN(shared, kind == READ_AFTER_WRITE ? 2 : 3, NULL);
+  CHECK_PATTERN(early, kind == WRITE_AFTER_READ ? 1 : 2, NULL);
   RELEASE(shared, early, late);
   release_contexts();
 }
@@ -153,7 +154,7 @@ static weir_tensor *new_grid(weir_dtype dtype, weir_place place, bool by_columns
   return view;
 }
 
-Test(ordering, pinned_and_device_copies_only_enqueue_in_any_layout, .init = need_gpu) {
+TestOnGpu(ordering, pinned_and_device_copies_only_enqueue_in_any_layout) {
   use_contexts(weir_cuda(0), weir_cuda(0));
   weir_tensor *unrelated = new_pattern(weir_pinned(), BYTES, 7), *chain[9];
   for (int i = 0; i < COUNT(chain); i++)

@@ -204,7 +204,7 @@ static void check_both_directions(const outside *state, weir_tensor *shared, voi
   }
 }
 
-Test(sharing, device_memory_is_fenced_against_any_stream, .init = need_gpu) {
+TestOnGpu(sharing, device_memory_is_fenced_against_any_stream) {
   outside state = outside_begin();
   weir_tensor *shared = wrap(state.device, weir_cuda(0), (weir_share_options){0});
   check_both_directions(&state, shared, NULL);
@@ -212,7 +212,7 @@ Test(sharing, device_memory_is_fenced_against_any_stream, .init = need_gpu) {
   outside_end(&state);
 }
 
-Test(sharing, a_home_stream_or_a_producer_narrows_the_fence, .init = need_gpu) {
+TestOnGpu(sharing, a_home_stream_or_a_producer_narrows_the_fence) {
   outside state = outside_begin();
   void *raw = gpu_stream_create(0), *unrelated = gpu_stream_create(0);
   weir_share_options options = {.sharing = WEIR_SHARE_STREAM};

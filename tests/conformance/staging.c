@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-TestSuite(staging, .init = need_gpu, .timeout = TIMEOUT);
+TestSuite(staging, .timeout = TIMEOUT);
 
 static void round_trip(int64_t bytes, weir_context *ctx) {
   weir_tensor *tensor = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(bytes));
@@ -13,7 +13,7 @@ static void round_trip(int64_t bytes, weir_context *ctx) {
   RELEASE(tensor);
 }
 
-Test(staging, is_bounded_with_any_number_of_threads) {
+TestOnGpu(staging, is_bounded_with_any_number_of_threads) {
   for (int threads = 0; threads < 3; threads++) {
     OK(weir_set_num_threads(threads));
     round_trip((threads == 0 ? 150 : 20) * MIB + 1, NULL);
@@ -26,7 +26,7 @@ Test(staging, is_bounded_with_any_number_of_threads) {
   round_trip(MIB, NULL);
 }
 
-Test(staging, many_small_uploads_behind_a_busy_stream) {
+TestOnGpu(staging, many_small_uploads_behind_a_busy_stream) {
   enum { UPLOADS = 3000 };
   weir_context *ctx = new_context(weir_cuda(0));
   weir_tensor *all = new_tensor(WEIR_INT32, weir_cuda(0), SHAPE(UPLOADS));
@@ -106,5 +106,5 @@ static void check_no_starvation(int count, int64_t bytes) {
   weir_context_release(free_context);
 }
 
-Test(staging, one_stalled_context_starves_no_other) { check_no_starvation(1, 136 * MIB); }
-Test(staging, several_stalled_contexts_starve_no_other) { check_no_starvation(7, 36 * MIB); }
+TestOnGpu(staging, one_stalled_context_starves_no_other) { check_no_starvation(1, 136 * MIB); }
+TestOnGpu(staging, several_stalled_contexts_starve_no_other) { check_no_starvation(7, 36 * MIB); }

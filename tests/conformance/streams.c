@@ -119,7 +119,7 @@ TestOnCpuAndGpu(streams, waits_do_not_stop_the_host) {
   if (place.kind == WEIR_PLACE_CUDA) check_waits(weir_cpu(), place);
 }
 
-Test(streams, a_gpu_stream_waits_for_cpu_work, .init = need_gpu) {
+TestOnGpu(streams, a_gpu_stream_waits_for_cpu_work) {
   weir_context *cpu = new_context(weir_cpu()), *gpu = new_context(weir_cuda(0));
   hold *held = hold_context(cpu, HOLD_BRIEF_MS);
   OK(weir_stream_wait_stream(weir_context_stream(gpu), weir_context_stream(cpu)));
@@ -158,7 +158,7 @@ TestOnCpuAndGpu(streams, timing) {
   weir_context_release(ctx);
 }
 
-Test(streams, cuda_events_refuse_misuse, .init = need_gpu) {
+TestOnGpu(streams, cuda_events_refuse_misuse) {
   weir_event *shared = new_event(weir_cuda(0), WEIR_EVENT_INTERPROCESS), *event = NULL;
   weir_event *private = new_event(weir_cuda(0), 0);
   weir_event_handle handle = {{0}}, zeros = {{0}};

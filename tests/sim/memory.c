@@ -218,10 +218,11 @@ weir_status sim_pin(int device, void *data, size_t bytes) {
   return WEIR_OK;
 }
 
-/* The block goes even if the call fails, since the caller can only unmap the memory then. */
+/* After a sticky error the caller can only unmap the memory, so the block goes all the same. */
 weir_status sim_unpin(int device, void *data) {
   SIM_LOCK;
   weir_status status = sim_admit(SIM_UNPIN, device);
+  if (status != WEIR_OK && (status != WEIR_ERROR_DEVICE_LOST || !find(data))) return status;
   sim_wait(sim_device_end(device));
   block *pinned = live_block(PINNED, data);
   sim.counters.pinned_bytes -= (int64_t)pinned->bytes;

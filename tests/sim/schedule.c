@@ -76,7 +76,7 @@ static sim_point find_rival(const sim_work *work, sim_stream *other) {
 
 static bool advance(sim_point point, bool host_waits);
 
-/* NOLINTBEGIN(misc-no-recursion): no deeper than the number of streams */
+/* These two recurse no deeper than the number of streams. */
 static bool run_next(sim_stream *stream, bool host_waits) {
   sim_work *work = stream->queue.head;
   if (!sim.devices[stream->device].lost) {
@@ -101,7 +101,6 @@ static bool advance(sim_point point, bool host_waits) {
   point.stream->running = false;
   return reached(point);
 }
-/* NOLINTEND(misc-no-recursion) */
 
 bool sim_advance(sim_point point) { return advance(point, false); }
 

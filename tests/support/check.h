@@ -42,8 +42,7 @@ void check_pattern(const char *file, int line, const weir_tensor *tensor, uint64
 /* Names the case that a loop has reached, for the message of a failure. */
 __attribute__((format(printf, 1, 2))) void describe_case(const char *format, ...);
 
-/* Skips the test if there is no GPU, or fails it if WEIR_REQUIRE_GPU is 1. Suits a suite's .init.
- */
+/* Skips the test if there is no GPU, or fails it if WEIR_REQUIRE_GPU is 1. */
 void need_gpu(void);
 
 /* CPU, pinned and each GPU that tests use: one real, or both simulated. Calls need_gpu. */
@@ -53,11 +52,20 @@ int all_places(weir_place places[MAX_PLACES]);
 /* The CPU alone for the CPU place, and all_places for a GPU. */
 int places_up_to(weir_place place, weir_place places[MAX_PLACES]);
 
+/* A test that starts with need_gpu. As an .init, its failure would read as a crash. */
+#define TestOnGpu(suite, name)                                                                     \
+  static void suite##_##name##_body(void);                                                         \
+  Test(suite, name) {                                                                              \
+    need_gpu();                                                                                    \
+    suite##_##name##_body();                                                                       \
+  }                                                                                                \
+  static void suite##_##name##_body(void)
+
 /* Defines two tests with one body, in which `place` is the CPU or GPU 0. */
 #define TestOnCpuAndGpu(suite, name)                                                               \
   static void suite##_##name##_at(weir_place place);                                               \
   Test(suite, name##_on_cpu) { suite##_##name##_at(weir_cpu()); }                                  \
-  Test(suite, name##_on_gpu, .init = need_gpu) { suite##_##name##_at(weir_cuda(0)); }              \
+  TestOnGpu(suite, name##_on_gpu) { suite##_##name##_at(weir_cuda(0)); }                           \
   static void suite##_##name##_at(weir_place place)
 
 #define NAME(place) (weir_place_name(place).text)

@@ -4,7 +4,6 @@
 #include "gpu.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(misc-unused-parameters) */
 bool gpu_is_simulated(void) { return false; }
 bool gpu_can_hold(void) { return false; }
 gpu_hold *gpu_hold_stream(int device, void *stream, int milliseconds) { abort(); }
@@ -23,4 +22,3 @@ void gpu_capture_begin(int device, void *stream) { abort(); }
 bool gpu_capture_end(int device, void *stream) { abort(); }
 int gpu_current_device(void) { abort(); }
 void gpu_set_current_device(int device) { abort(); }
-/* NOLINTEND(misc-unused-parameters) */
