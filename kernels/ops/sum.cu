@@ -14,6 +14,7 @@ struct sum_args {
   weir_loop reduced; /* over the packs of one output's terms */
   int64_t outputs, packs;
   int lanes;          /* elements in a pack */
+  int rest;           /* terms after the last pack, where all lie in one run */
   int team;           /* threads for one output: a power of 2 */
   int spacing;        /* from one thread of a team to the next */
   unsigned groups;    /* blocks for one part of all outputs */
@@ -30,6 +31,8 @@ static __device__ __forceinline__ typename types<T>::total
 add_terms(const sum_args &args, const char *terms, int64_t first) {
   constexpr int DEPTH = depth(LANES);
   typename types<T>::total total = 0;
+  for (int i = 0; first == 0 && i < args.rest; i++)
+    total += (typename types<T>::compute)((const T *)terms)[args.packs * LANES + i];
   for (; first < args.packs; first += args.parts * args.team * DEPTH) {
     int64_t indices[DEPTH];
     for (int d = 0; d < DEPTH; d++) indices[d] = first + d * args.team;
@@ -104,9 +107,12 @@ static sum_args plan(const weir_loop &kept, const weir_loop &reduced, bool along
   args.kept = kept;
   args.reduced = reduced;
   int64_t size = (int64_t)weir_dtype_size(reduced.dtype[WEIR_SRC]), lanes = PACK_BYTES / size;
-  bool packed = reduced.axis[0].stride[WEIR_SRC] == size && reduced.axis[0].size % lanes == 0 &&
+  const weir_axis &inner = reduced.axis[0];
+  bool fills_packs = reduced.rank == 1 ? inner.size >= lanes : inner.size % lanes == 0;
+  bool packed = fills_packs && inner.stride[WEIR_SRC] == size &&
                 pack_aligned(reduced, WEIR_SRC, 1) && pack_aligned(kept, WEIR_SRC, 0);
   args.lanes = packed ? (int)lanes : 1;
+  args.rest = (int)(inner.size % args.lanes);
   count_packs(args.reduced.axis[0], args.lanes);
   args.outputs = weir_loop_numel(&kept);
   args.packs = weir_loop_numel(&args.reduced);

@@ -107,7 +107,7 @@ void check_all(const char *file, int line, const weir_tensor *tensor, double val
 /* Sets the strides and the offset of the first element, and returns the elements spanned. */
 static int64_t random_layout(rng *random, const extents *shape, bool may_repeat, int64_t *strides,
                              int64_t *offset) {
-  int disorder = rng_chance(random, 40) ? 0 : 25, order[WEIR_MAX_RANK];
+  int disorder = rng_chance(random, 40) ? 0 : 25, order[WEIR_MAX_RANK] = {0};
   for (int i = 0; i < shape->rank; i++) {
     int other = rng_chance(random, 2 * disorder) ? (int)rng_between(random, 0, i) : i;
     order[i] = i;
@@ -130,7 +130,7 @@ static int64_t random_layout(rng *random, const extents *shape, bool may_repeat,
 
 operand new_operand(rng *random, weir_dtype dtype, extents shape, bool is_input,
                     weir_context *ctx) {
-  int64_t strides[WEIR_MAX_RANK], offset;
+  int64_t strides[WEIR_MAX_RANK] = {0}, offset;
   int64_t span = random_layout(random, &shape, is_input, strides, &offset);
   int64_t margin = rng_chance(random, 75) ? 8 : rng_between(random, 1, 7);
   operand tensor = {shape, new_filled(dtype, GUARD, ctx, SHAPE(span + 2 * margin)), NULL, NULL};

@@ -77,7 +77,7 @@ TEST_ON_BOTH(sum, accumulates_in_a_wider_type) {
     describe_case("%s", weir_dtype_name(cases[i].dtype));
     double values[3 * 128];
     for (int k = 0; k < COUNT(values); k++)
-      values[k] = (1 - k / 128) * cases[i].large + (k / 128 == 1);
+      values[k] = (double[]){cases[i].large, 1, -cases[i].large}[k / 128];
     weir_tensor *a = new_unallocated(cases[i].dtype);
     weir_tensor *out = new_tensor(cases[i].dtype, place, 0, NULL);
     OK(weir_tensor_from_array(a, values, WEIR_FLOAT64, SHAPE(COUNT(values)), place, ctx));
