@@ -30,65 +30,107 @@ static void keep_runs(const weir_loop *loop, int near, int64_t *extent) {
   }
 }
 
-/* The length on the split axis at which a box holds up to `bytes`. */
-static int64_t length_for(const weir_cutter *cutter, int64_t bytes) {
-  int64_t unit = (int64_t)weir_dtype_size(cutter->plan->wire);
-  for (int i = 0; i < cutter->plan->loop.rank; i++)
-    if (i != cutter->split) unit *= cutter->extent[i];
-  int64_t length = bytes / unit;
-  return weir_max(length > RUN ? length / RUN * RUN : length, cutter->least_length);
-}
-
 /* Grows the box in the slot's order, up to the first axis that doesn't fit whole. */
 static void choose_box(weir_cutter *cutter) {
   const weir_loop *loop = &cutter->plan->loop;
-  keep_runs(loop, WEIR_DST + WEIR_SRC - cutter->plan->remote, cutter->extent);
-  for (int i = 0; i < loop->rank; i++) cutter->position[i] = 0;
-  for (cutter->split = 0;; cutter->split++) {
-    int axis = cutter->split;
-    cutter->least_length = cutter->extent[axis];
-    if (axis == loop->rank - 1 || length_for(cutter, cutter->most) < loop->axis[axis].size) break;
-    cutter->extent[axis] = loop->axis[axis].size;
+  int64_t *extent = cutter->extent;
+  keep_runs(loop, WEIR_DST + WEIR_SRC - cutter->plan->remote, extent);
+  int64_t bytes = (int64_t)weir_dtype_size(cutter->plan->wire);
+  for (int i = 0; i < loop->rank; i++) {
+    bytes *= extent[i];
+    cutter->position[i] = 0;
+  }
+  for (int i = 0; i < loop->rank; i++) {
+    int64_t unit = bytes / extent[i], fit = cutter->most / unit;
+    if (fit < loop->axis[i].size) {
+      extent[i] = fit > RUN ? fit / RUN * RUN : fit;
+      break;
+    }
+    extent[i] = loop->axis[i].size;
+    bytes = unit * extent[i];
   }
   cutter->cutting = true;
 }
 
-static void cut_box(weir_cutter *cutter, int64_t wanted, weir_chunk *chunk) {
+static void narrow(weir_loop *loop, int axis, int64_t first, int64_t size) {
+  loop->axis[axis].size = weir_min(size, loop->axis[axis].size - first);
+  loop->data[WEIR_DST] += first * loop->axis[axis].stride[WEIR_DST];
+  loop->data[WEIR_SRC] += first * loop->axis[axis].stride[WEIR_SRC];
+}
+
+static void cut_box(weir_cutter *cutter, weir_chunk *chunk) {
   if (!cutter->cutting) choose_box(cutter);
   const weir_loop *loop = &cutter->plan->loop;
-  weir_loop *box = &chunk->box;
-  cutter->extent[cutter->split] = length_for(cutter, wanted);
-  weir_loop_assign(box, loop);
-  for (int i = 0; i < loop->rank; i++) {
-    box->axis[i].size = weir_min(cutter->extent[i], loop->axis[i].size - cutter->position[i]);
-    box->data[WEIR_DST] += cutter->position[i] * loop->axis[i].stride[WEIR_DST];
-    box->data[WEIR_SRC] += cutter->position[i] * loop->axis[i].stride[WEIR_SRC];
-  }
+  weir_loop_assign(&chunk->box, loop);
+  for (int i = 0; i < loop->rank; i++)
+    narrow(&chunk->box, i, cutter->position[i], cutter->extent[i]);
   chunk->count = 1;
-  chunk->bytes = weir_piece_bytes(box, cutter->plan->wire);
+  chunk->bytes = weir_piece_bytes(&chunk->box, cutter->plan->wire);
 
-  for (int i = cutter->split; i < loop->rank; i++) {
-    if ((cutter->position[i] += box->axis[i].size) < loop->axis[i].size) return;
+  for (int i = 0; i < loop->rank; i++) {
+    if ((cutter->position[i] += cutter->extent[i]) < loop->axis[i].size) return;
     cutter->position[i] = 0;
   }
   cutter->cutting = false;
   cutter->plan++;
 }
 
-bool weir_cutter_next(weir_cutter *cutter, int64_t wanted, weir_chunk *chunk) {
+bool weir_cutter_next(weir_cutter *cutter, weir_chunk *chunk) {
   if (cutter->plan == cutter->end) return false;
-  wanted = weir_min(wanted, cutter->most);
   chunk->plans = cutter->plan;
   chunk->count = 0;
   chunk->bytes = 0;
   while (!cutter->cutting && cutter->plan < cutter->end && chunk->count < WEIR_MAX_SEGMENTS) {
     int64_t bytes = weir_piece_bytes(&cutter->plan->loop, cutter->plan->wire);
-    if (chunk->bytes + bytes > wanted) break;
+    if (chunk->bytes + bytes > cutter->most) break;
     chunk->bytes += bytes;
     chunk->count++;
     cutter->plan++;
   }
   chunk->is_box = chunk->count == 0;
-  if (chunk->is_box) cut_box(cutter, wanted, chunk);
+  if (chunk->is_box) cut_box(cutter, chunk);
   return true;
+}
+
+bool weir_chunk_is_inline(const weir_chunk *chunk) {
+  const weir_loop *piece = weir_chunk_piece(chunk, 0);
+  int near = WEIR_DST + WEIR_SRC - chunk->plans->remote;
+  return chunk->bytes <= WEIR_INLINE_BYTES && chunk->count == 1 &&
+         piece->dtype[near] == chunk->plans->wire && weir_loop_is_dense(piece, near);
+}
+
+int weir_chunk_parts(const weir_chunk *chunk, int64_t bytes) {
+  if (chunk->bytes <= bytes) return 1;
+  int64_t parts = weir_ceil_div(chunk->bytes, bytes);
+  return (int)(chunk->count > 1 ? weir_min(parts, (int64_t)chunk->count) : parts);
+}
+
+/* Cuts the outermost axis that is long enough. False if nothing is left for this part. */
+static bool keep_part(weir_loop *loop, int part, int parts) {
+  int axis = loop->rank - 1;
+  for (int i = axis - 1; i >= 0 && loop->axis[axis].size < parts; i--)
+    if (loop->axis[i].size > loop->axis[axis].size) axis = i;
+  int64_t size = weir_round_up(weir_ceil_div(loop->axis[axis].size, parts), axis == 0 ? RUN : 1);
+  if (part * size >= loop->axis[axis].size) return false;
+  narrow(loop, axis, part * size, size);
+  return true;
+}
+
+void weir_chunk_copy(const weir_chunk *chunk, int part, int parts, int slot_is, char *slot,
+                     bool streaming) {
+  bool divides = chunk->count == 1 && parts > 1; /* several pieces are dealt out whole */
+  size_t first = divides ? 0 : chunk->count * (size_t)part / (size_t)parts;
+  size_t end = divides ? 1 : chunk->count * (size_t)(part + 1) / (size_t)parts;
+  for (size_t i = 0; i < end; i++) {
+    const weir_loop *piece = weir_chunk_piece(chunk, i);
+    char *bytes = slot;
+    slot += weir_piece_bytes(piece, chunk->plans[i].wire);
+    if (i < first) continue;
+    weir_loop leg;
+    weir_loop_assign(&leg, piece);
+    weir_loop_set_dense(&leg, slot_is, bytes, chunk->plans[i].wire);
+    if (divides && !keep_part(&leg, part, parts)) return;
+    weir_loop_simplify(&leg, WEIR_DST);
+    weir_cpu_copy(&leg, streaming);
+  }
 }

@@ -20,8 +20,6 @@ typedef struct weir_cutter {
   const weir_plan *plan, *end; /* `plan` is being cut */
   int64_t most;                /* bytes in a chunk */
   bool cutting;                /* the fields below are set */
-  int split;                   /* the axis on which a box's length may vary */
-  int64_t least_length;
   int64_t extent[WEIR_MAX_RANK], position[WEIR_MAX_RANK];
 } weir_cutter;
 
@@ -33,8 +31,8 @@ static inline void weir_cutter_init(weir_cutter *cutter, const weir_plan *plans,
   cutter->cutting = false;
 }
 
-/* Cuts the next chunk, of about `wanted` bytes where the layout allows. False at the end. */
-bool weir_cutter_next(weir_cutter *cutter, int64_t wanted, weir_chunk *chunk);
+/* False at the end. */
+bool weir_cutter_next(weir_cutter *cutter, weir_chunk *chunk);
 
 static inline const weir_loop *weir_chunk_piece(const weir_chunk *chunk, size_t i) {
   return chunk->is_box ? &chunk->box : &chunk->plans[i].loop;
@@ -42,5 +40,15 @@ static inline const weir_loop *weir_chunk_piece(const weir_chunk *chunk, size_t 
 
 /* What a piece takes up in the slot. */
 int64_t weir_piece_bytes(const weir_loop *piece, weir_dtype wire);
+
+/* Tells whether a chunk is one plain run of bytes, few enough to travel inside a command. */
+bool weir_chunk_is_inline(const weir_chunk *chunk);
+
+/* Into how many parts of about `bytes` a chunk divides. */
+int weir_chunk_parts(const weir_chunk *chunk, int64_t bytes);
+
+/* Does the host's work on one part, between the slot, as operand `slot_is`, and the other. */
+void weir_chunk_copy(const weir_chunk *chunk, int part, int parts, int slot_is, char *slot,
+                     bool streaming);
 
 #endif

@@ -103,7 +103,7 @@ static weir_work make_work(const batch *self, size_t first, size_t count) {
                     .accesses = &self->accesses[2 * first], .count = 2 * count};
   work.state = plans;
   work.state_size = count * sizeof *plans;
-  work.blocks = plans->route == WEIR_ROUTE_STAGED_DOWN;
+  work.reports = plans->route == WEIR_ROUTE_STAGED_UP || plans->route == WEIR_ROUTE_STAGED_DOWN;
   work.body = plans->route == WEIR_ROUTE_HOST      ? weir_move_on_host
               : plans->route == WEIR_ROUTE_RELAY   ? weir_move_relayed
               : weir_route_is_staged(plans->route) ? weir_move_staged

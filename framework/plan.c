@@ -1,6 +1,6 @@
 #include "plan.h"
 
-#include "base.h"
+#include "staging.h"
 
 /* Narrower rows than this run far below link speed as a 2D copy. */
 enum { WIDE_ROW = 512 };
@@ -35,6 +35,28 @@ void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *sr
 
 int64_t weir_plan_link_bytes(const weir_plan *plan) {
   return plan->remote < 0 ? 0 : weir_loop_numel(&plan->loop) * width(plan->wire);
+}
+
+static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
+  while (least < most && 2 * least <= bytes) least *= 2;
+  return least;
+}
+
+weir_pace weir_plan_pace(const weir_plan *plans, size_t count, int threads) {
+  int64_t link_bytes = 0, host_bytes = 0;
+  for (const weir_plan *plan = plans; plan < plans + count; plan++) {
+    link_bytes += weir_plan_link_bytes(plan);
+    host_bytes += weir_loop_numel(&plan->loop) * width(plan->loop.dtype[plan->remote]);
+  }
+  weir_pace pace = {.ahead = 3};
+  pace.lanes = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), threads));
+  pace.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
+  pace.part_bytes = pace.lanes == 1
+                        ? WEIR_SLOT_BYTES
+                        : clamp_power(link_bytes / pace.lanes / 8, 64 * WEIR_KIB, 512 * WEIR_KIB);
+  /* The GPU reads a slot faster from memory than out of several cores' caches. */
+  pace.streaming = host_bytes >= (plans->remote == WEIR_SRC ? WEIR_MIB / 2 : 8 * WEIR_MIB);
+  return pace;
 }
 
 weir_engine weir_plan_engine(const weir_loop *loop, int remote) {

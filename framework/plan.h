@@ -39,6 +39,17 @@ void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *sr
 
 int64_t weir_plan_link_bytes(const weir_plan *plan);
 
+/* How a run of staged copies is cut up and shared out. */
+typedef struct weir_pace {
+  int lanes;           /* threads */
+  int ahead;           /* downloads queued before the host turns to them */
+  int64_t chunk_bytes; /* one transfer */
+  int64_t part_bytes;  /* what a lane copies at a time */
+  bool streaming;      /* the host's stores bypass its cache */
+} weir_pace;
+
+weir_pace weir_plan_pace(const weir_plan *plans, size_t count, int threads);
+
 /* What runs a simplified loop on a GPU. */
 weir_engine weir_plan_engine(const weir_loop *loop, int remote);
 

@@ -43,7 +43,7 @@ weir_status weir_move_relayed(weir_work *work, void *plans) {
   weir_cutter cutter;
   weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES);
   weir_status status = WEIR_OK;
-  for (weir_chunk chunk; status == WEIR_OK && weir_cutter_next(&cutter, WEIR_SLOT_BYTES, &chunk);)
+  for (weir_chunk chunk; status == WEIR_OK && weir_cutter_next(&cutter, &chunk);)
     status = relay(work, helper, &chunk);
   weir_stream_release(helper);
   work->marked = true;

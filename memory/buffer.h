@@ -45,8 +45,9 @@ typedef struct weir_buffer {
 weir_buffer *weir_buffer_new(weir_place place);
 void weir_buffer_free(weir_buffer *buffer);
 
-/* Gives memory from the place's cache, or new memory. The record may hold work to wait for: the
- * allocation itself, or earlier work on the CUDA stream `first_user`, which may be NULL. */
+/* Gives memory from the place's cache, or new memory. The record may hold GPU work to wait for: the
+ * allocation itself, or an earlier user's. Blocks busy on `first_user` alone, which may be NULL,
+ * count as free. */
 weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_stream *first_user,
                                  weir_buffer **out);
 

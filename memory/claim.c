@@ -80,6 +80,11 @@ static weir_stream *outside_of(const weir_buffer *buffer) {
   return buffer->fenced_shares > 0 ? weir_device_get(buffer->place.device)->whole : buffer->home;
 }
 
+/* No GPU touches pageable memory: the host does, and is done with it when the body returns. */
+static bool is_host_part(const weir_work *work, const weir_access *access) {
+  return work->stream && !work->stream->queue && access->buffer->place.kind == WEIR_PLACE_CPU;
+}
+
 static void unclaim(weir_access *access) {
   LIST_REMOVE(access, link);
   access->buffer->claim_count--;
@@ -99,7 +104,7 @@ static weir_status claim_all(weir_work *work, weir_waits *waits) {
     LIST_INSERT_HEAD(&buffer->claims, access, link);
     buffer->claim_count++;
     buffer->claim_generation = weir_generation;
-    work->blocks |= weir_access_is_exposed(access);
+    if (!is_host_part(work, access)) work->blocks |= weir_access_is_exposed(access);
   }
   for (weir_access *access = work->accesses; access < work->accesses + work->count; access++) {
     weir_stream *outside = outside_of(access->buffer);
@@ -119,15 +124,12 @@ weir_status weir_work_claim(weir_work *work, weir_waits *waits) {
 }
 
 void weir_work_unclaim(weir_work *work, const weir_mark *mark) {
-  bool on_gpu = work->stream && !work->stream->queue;
   weir_lock();
   for (weir_access *access = work->accesses; access < work->accesses + work->count; access++) {
     unclaim(access);
     if (!mark) continue;
-    /* No GPU touches pageable memory: the host did, and is done with it. */
-    bool done = on_gpu && access->buffer->place.kind == WEIR_PLACE_CPU;
-    weir_record_add(&access->buffer->record,
-                    (weir_pending){access->range, done ? (weir_mark){0} : *mark, access->writes});
+    weir_mark until = is_host_part(work, access) ? (weir_mark){0} : *mark;
+    weir_record_add(&access->buffer->record, (weir_pending){access->range, until, access->writes});
   }
   for (weir_buffer *scratch = work->scratch; scratch && mark; scratch = scratch->next_scratch) {
     weir_range all = {(uintptr_t)scratch->data, (uintptr_t)scratch->data + scratch->capacity};

@@ -7,6 +7,8 @@
 
 enum { BINS_PER_DOUBLING = 8, BINS = 64 * BINS_PER_DOUBLING };
 
+enum { BACKLOG_BLOCKS = 4, BACKLOG_BYTES = 1 << 30 };
+
 /* A miss frees the CPU and device blocks that have lain unused this long. */
 #define STALE_NS ((int64_t)10 * 1000 * 1000 * 1000)
 
@@ -59,23 +61,41 @@ void weir_buffer_recycle(weir_buffer *buffer) {
   weir_unlock();
 }
 
-static weir_buffer *reuse(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
-  size_t most = (size_t)weir_max((int64_t)capacity, (int64_t)(size + size / 8));
+static bool waits_for_cpu(const weir_record *record) {
+  for (const weir_pending *entry = record->entries; entry < record->entries + record->count;
+       entry++)
+    if (entry->mark.timeline->device == WEIR_HOST &&
+        weir_mark_progress(entry->mark) == WEIR_PENDING)
+      return true;
+  return false;
+}
+
+/* A block that is idle, or busy on the stream that will use it. Once many are busy on GPUs, the
+ * oldest of them, or a host that runs ahead would take all the memory there is. */
+static weir_buffer *find(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
+  size_t most = (size_t)weir_max((int64_t)capacity, (int64_t)(size + size / 8)), busy = 0;
   weir_stalls stalls = {.count = 0};
-  weir_buffer *buffer;
+  weir_buffer *buffer, *oldest = NULL;
   for (int bin = bin_of(capacity); bin <= bin_of(most); bin++)
     TAILQ_FOREACH (buffer, &self->bins[bin], link) {
       if (buffer->capacity < capacity || buffer->capacity > most) continue;
       if (self->in_use + buffer->capacity > self->limit) continue;
-      if (!weir_record_is_idle(&buffer->record, user, &stalls)) continue;
-      uncache(self, buffer);
-      self->in_use += buffer->capacity;
-      weir_record_reset(&buffer->record);
-      buffer->damage.count = 0;
-      buffer->references = 1;
-      return buffer;
+      if (weir_record_is_idle(&buffer->record, user, &stalls)) return buffer;
+      if (waits_for_cpu(&buffer->record)) continue;
+      if (busy++ == 0) oldest = buffer;
     }
-  return NULL;
+  return busy >= BACKLOG_BLOCKS && busy * capacity >= BACKLOG_BYTES ? oldest : NULL;
+}
+
+static weir_buffer *reuse(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
+  weir_buffer *buffer = find(self, size, capacity, user);
+  if (!buffer) return NULL;
+  uncache(self, buffer);
+  self->in_use += buffer->capacity;
+  weir_record_reset(&buffer->record);
+  buffer->damage.count = 0;
+  buffer->references = 1;
+  return buffer;
 }
 
 /* Frees idle blocks released by `latest`, largest first, until `wanted` bytes are gone. Drops the

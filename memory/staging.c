@@ -1,11 +1,14 @@
 #include "staging.h"
 
+#include <stdlib.h>
+
 #include "blocks.h"
 
 enum { RESERVED = 8, SMALL = 64 * 1024 };
 
 typedef struct weir_slot {
   char *data; /* NULL until first needed */
+  char *twin; /* as much pageable memory, likewise */
   int64_t used;
   const weir_timeline *user;
   weir_mark mark; /* the first `used` bytes are busy until then */
@@ -59,7 +62,7 @@ typedef enum reach { REUSE, GROW, RESERVE } reach;
 
 static weir_slot *choose(const weir_timeline *user, int64_t bytes, reach level, weir_mark *oldest) {
   /* Small copies share a slot, so that thousands can be pending. */
-  if (bytes <= SMALL && has_room(latest, user, bytes) && !is_idle(latest)) return latest;
+  if (bytes <= SMALL && has_room(latest, user, bytes)) return latest;
   survey found = look(user, bytes);
   *oldest = found.oldest;
   bool allowed = level == RESERVE || found.mine < found.left - RESERVED;
@@ -150,6 +153,12 @@ weir_status weir_staging_take(weir_stream *stream, int64_t bytes, weir_lease *ou
   }
 }
 
+void weir_staging_go_pageable(weir_lease *leased) {
+  weir_slot *slot = leased->slot;
+  if (!slot->twin) slot->twin = aligned_alloc(256, WEIR_SLOT_BYTES);
+  if (slot->twin) leased->data = slot->twin + (leased->data - slot->data);
+}
+
 void weir_staging_return(weir_lease leased, weir_mark until) {
   weir_lock();
   if (until.timeline) leased.slot->mark = until;
@@ -166,7 +175,8 @@ void weir_staging_trim(void) {
     weir_lock();
     char *data = !slot->leased && weir_mark_poll(slot->mark) != WEIR_PENDING ? slot->data : NULL;
     if (data) {
-      slot->data = NULL;
+      free(slot->twin);
+      slot->data = slot->twin = NULL;
       allocated--;
     }
     weir_unlock();

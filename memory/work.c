@@ -91,7 +91,7 @@ static weir_status run_on_gpu(weir_work *work, const weir_waits *waits) {
   release_scratch(work);
 
   if (work->blocks) WEIR_TRY(weir_mark_wait(work->mark));
-  return work->blocks || failed_here ? status : WEIR_OK;
+  return work->blocks || work->reports || failed_here ? status : WEIR_OK;
 }
 
 static weir_status run_here(weir_work *work, const weir_waits *waits) {

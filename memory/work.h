@@ -39,7 +39,8 @@ struct weir_work {
   void *state;
   size_t state_size; /* a CPU stream keeps a copy of these bytes */
   bool brief;        /* not worth waking a CPU stream's worker for */
-  bool blocks;       /* the call waits for the result; also set when host memory is shared */
+  bool reports;      /* the body waits for its data, so the call reports damage that it inherits */
+  bool blocks;       /* set by the claim: host memory is shared, so the call waits for the result */
 
   /* The body may change these. */
   bool started; /* clear it after a failure that wrote nothing */

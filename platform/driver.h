@@ -27,6 +27,11 @@ typedef struct weir_launch {
   const void *argument;
 } weir_launch;
 
+/* An upload of up to this many bytes may come from pageable memory, which the driver then sends
+ * inside the command, faster than a transfer. It may read that memory at any time until it is done.
+ */
+#define WEIR_INLINE_BYTES 1024
+
 /* `rows` runs of `width` bytes, each side in pinned or device memory. With several rows, both
  * pitches are at least `width` and below 2^31. */
 typedef struct weir_dma {

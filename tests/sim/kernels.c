@@ -55,6 +55,9 @@ static void run_dma(const void *args) {
 static weir_status submit_dma(int device, void *stream, const weir_dma *dma, bool by_dma) {
   sim_range ranges[] = {{dma->dst, (dma->rows - 1) * dma->dst_pitch + dma->width, true},
                         {dma->src, (dma->rows - 1) * dma->src_pitch + dma->width, false}};
+  /* A short pageable source is read as late as any other. */
+  if (by_dma && dma->rows == 1 && dma->width <= WEIR_INLINE_BYTES && sim_is_pageable(dma->src))
+    ranges[1].bytes = 0;
   return submit(device, stream, sim_work_new(run_dma, dma, sizeof *dma, 2), ranges, by_dma);
 }
 

@@ -137,6 +137,7 @@ void sim_graph_destroy(int device, void *graph);
 sim_access sim_access_new(int device, sim_range range, bool by_dma);
 /* Checks that the memory is still there when the work runs. */
 void sim_access_check(const sim_access *access);
+bool sim_is_pageable(const void *address);
 weir_status sim_locate(int device, const void *address, weir_place *place);
 weir_status sim_allocate(int device, void *stream, size_t bytes, void **data);
 weir_status sim_deallocate(int device, void *stream, void *data);
