@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base.h"
-#include "layout.h"
+#include "planning.h"
 
 /* Up to this many elements, latency is all that counts. */
 static const int FEW_ELEMENTS = 2048;
@@ -123,7 +123,7 @@ static weir_status launch_parts(const weir_gpu_queue *queue, const weir_cuda_lay
     return launch_direct(queue, layout, elements ? elements : 1);
   }
   const weir_axis *outer = &layout->axis[layout->rank - 1];
-  int64_t head = (int64_t)1 << (weir_ceil_log2(outer->size) - 1); /* keeps the rest aligned */
+  int64_t head = ((int64_t)1 << weir_ceil_log2(outer->size)) / 2; /* keeps the rest aligned */
   for (int64_t start = 0; start < outer->size; start += head) {
     weir_cuda_layout part = *layout;
     int64_t size = part.axis[part.rank - 1].size = weir_min(head, outer->size - start);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base.h"
-#include "layout.h"
+#include "planning.h"
 
 /* The bytes of elements in a tile's two images. Small copies take the least, to use more blocks. */
 static const int TILE_BYTES = 32 * 1024;
@@ -168,7 +168,7 @@ static int64_t lay_out(tile *t, weir_tiled_args *args) {
  * Neighbouring threads get lines that are close in one image or the other, and so meet in few
  * banks. */
 static void plan_lines(const tile *t, weir_tiled_args *args) {
-  int rank = t->layout->rank, along = 0, order[WEIR_CUDA_RANK];
+  int rank = t->layout->rank, along = 0, order[WEIR_CUDA_RANK] = {0};
   int64_t keys[WEIR_CUDA_RANK] = {0};
   const int *size = t->layout->element.size;
   for (int i = 0; i < rank; i++)
@@ -181,7 +181,7 @@ static void plan_lines(const tile *t, weir_tiled_args *args) {
 
   int64_t extent = t->extent[along], phases = WEIR_CUDA_THREADS * extent / t->volume;
   if (order[0] == along) phases = weir_max(phases, weir_min(4, extent / 8));
-  phases = weir_min(weir_max(phases, 1), extent);
+  phases = weir_max(weir_min(phases, extent), 1);
   args->lines.count = 1;
   for (int i = 0; i < rank; i++) {
     int axis = order[i];

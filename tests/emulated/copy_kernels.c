@@ -50,7 +50,7 @@ static region region_create(int64_t offset, int64_t used) {
   return r;
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): present under AddressSanitizer */
+/* Present under AddressSanitizer. NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*) */
 __attribute__((weak)) void __asan_poison_memory_region(const volatile void *start, size_t size);
 
 static void forbid_margins(const region *r) {

@@ -1,6 +1,6 @@
-/* A copy in the units that the kernels move. */
-#ifndef WEIR_CUDA_LAYOUT_H
-#define WEIR_CUDA_LAYOUT_H
+/* What choosing a kernel and shaping its tile share: a copy in the units that the kernels move. */
+#ifndef WEIR_CUDA_PLANNING_H
+#define WEIR_CUDA_PLANNING_H
 
 #include "arguments.h"
 
