@@ -50,7 +50,8 @@ static void heal(weir_damage *damage, const weir_access *write) {
     if (write->gaps == 0 && weir_ranges_meet(range, write->range)) {
       add_spot(&left, (struct weir_spot){{range.begin, write->range.begin}, 0});
       add_spot(&left, (struct weir_spot){{write->range.end, range.end}, 0});
-    } else if (write->gaps != spots[i].gaps || range.begin != write->range.begin) {
+    } else if (write->gaps == 0 || write->gaps != spots[i].gaps ||
+               range.begin != write->range.begin) {
       add_spot(&left, spots[i]);
     }
   }

@@ -151,7 +151,9 @@ static weir_status enqueue(weir_work *work, const weir_waits *waits) {
   self->task.run = run_queued;
   self->work = *work;
   self->work.state = append(&end, work->state, work->state_size);
+  weir_lock(); /* other threads change the links of claimed accesses */
   self->work.accesses = append(&end, work->accesses, access_bytes);
+  weir_unlock();
   self->waits.items = append(&end, waits->items, wait_bytes);
   self->waits.count = waits->count;
   weir_context_retain(work->context);
