@@ -53,17 +53,14 @@ static const char usage[] =
     "  weir-bench race pageable-up pageable-down --threads 4\n";
 
 static weir_status run(const options *given) {
-  static weir_status (*const commands[COMMAND_COUNT])(const options *) = {[OVERVIEW] = run_overview,
-                                                                          [RACE] = run_race,
-                                                                          [LAYOUTS] = run_layouts,
-                                                                          [SWEEP] = run_sweep,
-                                                                          [COPY] = run_copy};
+  static weir_status (*const commands[COMMAND_COUNT])(const options *) = {
+      [OVERVIEW] = run_overview, [RACE] = run_race, [LAYOUTS] = run_layouts,
+      [SWEEP] = run_sweep,       [COPY] = run_copy, [OPS] = run_ops};
   /* Floors use every core, however weir is capped. */
   TRY(weir_set_num_threads(WEIR_MAX_THREADS));
   TRY(team_start(weir_num_threads()));
   TRY(weir_set_num_threads((int)given->threads));
   report_set_format(given->json ? REPORT_JSON : given->csv ? REPORT_CSV : REPORT_TABLE);
-  if (!commands[given->command]) return weir_fail(WEIR_ERROR_UNSUPPORTED, "no built-in ops yet");
   return commands[given->command](given);
 }
 
