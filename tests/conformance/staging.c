@@ -48,9 +48,9 @@ typedef struct stalled {
   weir_context *ctx;
   hold *held;
   weir_tensor *host, *device;
-  bool uploads;
   pthread_t thread;
   weir_status status;
+  bool uploads;
 } stalled;
 
 static void *transfer(void *argument) {

@@ -28,17 +28,13 @@ sim_range sim_loop_range(const weir_loop *loop, int operand) {
   return range;
 }
 
-static weir_status submit(int device, void *stream, sim_work *work, const sim_range *ranges,
-                          bool by_dma) {
-  for (int i = 0; i < work->access_count; i++)
-    work->accesses[i] = sim_access_new(device, ranges[i], by_dma);
-  return sim_submit(sim_stream_of(device, stream), work);
-}
-
 weir_status sim_launch(int device, void *stream, sim_kernel kernel, const void *args,
                        size_t args_size, const sim_range *ranges, int range_count) {
   SIM_CALL(SIM_LAUNCH, device);
-  return submit(device, stream, sim_work_new(kernel, args, args_size, range_count), ranges, false);
+  sim_work *work = sim_work_new(kernel, args, args_size, range_count);
+  for (int i = 0; i < range_count; i++)
+    work->accesses[i] = sim_access_new(device, ranges[i], false);
+  return sim_submit(sim_stream_of(device, stream), work);
 }
 
 static void run_dma(const void *args) {
@@ -58,7 +54,9 @@ static weir_status submit_dma(int device, void *stream, const weir_dma *dma, boo
   /* A short pageable source is read as late as any other. */
   if (by_dma && dma->rows == 1 && dma->width <= WEIR_INLINE_BYTES && sim_is_pageable(dma->src))
     ranges[1].bytes = 0;
-  return submit(device, stream, sim_work_new(run_dma, dma, sizeof *dma, 2), ranges, by_dma);
+  sim_work *work = sim_work_new(run_dma, dma, sizeof *dma, 2);
+  for (int i = 0; i < 2; i++) work->accesses[i] = sim_access_new(device, ranges[i], by_dma);
+  return sim_submit(sim_stream_of(device, stream), work);
 }
 
 static bool pitch_fits(size_t pitch, size_t width) { return width <= pitch && pitch <= INT32_MAX; }

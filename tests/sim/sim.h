@@ -12,7 +12,7 @@
 #include "loop.h"
 
 #define SIM_DEVICES 2
-#define SIM_MAX_DEVICE_BYTES ((size_t)1 << 30)
+#define SIM_MAX_DEVICE_BYTES ((size_t)2 << 30)
 #define SIM_FRESH_BYTE 0xA5 /* what new device memory holds */
 #define SIM_FREED_BYTE 0xDD
 
