@@ -40,7 +40,7 @@ static const char usage[] =
     "With any command:\n"
     "  --json, --csv       output for programs; times in ms, rates in 10^9 bytes/s\n"
     "  --threads N         the most threads that weir may use\n"
-    "  --samples N         that many samples of each row (more for short rows than long)\n"
+    "  --samples N         exactly that many for each row; by default short rows take more\n"
     "  --help, --version\n"
     "\n"
     "A PLACE is cpu (pageable), pinned or cuda:N. In a SIZE, K and KiB are 1024 and KB is 1000.\n"
