@@ -45,6 +45,13 @@ weir_lib = library('weir',
 )
 weir_dep = declare_dependency(link_with: weir_lib, include_directories: public_includes)
 meson.override_dependency('weir', weir_dep)
+import('pkgconfig').generate(weir_lib,
+  description: 'Tensors, and copies between CPU and GPU that need no manual synchronization')
+
+# A parent project gets the library alone.
+if meson.is_subproject()
+  subdir_done()
+endif
 
 if get_option('benchmarks')
   subdir('benchmarks')

@@ -1,4 +1,5 @@
 public_includes += include_directories('include')
+install_subdir('include/weir', install_dir: get_option('includedir'), install_tag: 'devel')
 kernels_dep = declare_dependency(
   include_directories: include_directories('.', 'include'),
   dependencies: platform_dep,

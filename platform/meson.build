@@ -1,6 +1,7 @@
 subdir('cuda')
 
 public_includes += include_directories('include')
+install_subdir('include/weir', install_dir: get_option('includedir'), install_tag: 'devel')
 platform_dep = declare_dependency(
   include_directories: include_directories('.', 'include'),
   dependencies: system_deps,
