@@ -16,6 +16,7 @@ subdir('conformance')
 subdir('kernels')
 subdir('emulated')
 subdir('ops')
+subdir('embedding')
 
 # A test program takes one of these two, with or without Criterion.
 sim_includes = include_directories('sim', 'support')
@@ -39,3 +40,6 @@ test('real', executable('weir-tests', suite_sources, real_only_sources,
   dependencies: [real_dep, criterion_dep]), suite: 'conformance', timeout: 900)
 test('threads', executable('threads-sim', threads_source, dependencies: sim_dep),
   suite: 'threads', timeout: 900)
+
+subdir('guest')
+subdir('fuzz')

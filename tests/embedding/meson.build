@@ -1,0 +1,2 @@
+# consumer/ and dlpack_layout.h are for the CI steps, which build them as an embedder would.
+suite_sources += files('dlpack.c', 'graphs.c', 'hand_over.c', 'outside.c', 'other_captures.c')

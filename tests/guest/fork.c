@@ -1,0 +1,172 @@
+/* After fork, the child has new CPU contexts, the default one and idle CPU tensors. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+#include "guest.h"
+
+/* What the parent leaves to the child. */
+static weir_context *context;
+static weir_tensor *idle, *busy, *pinned;
+static weir_event *event;
+static weir_graph *graph;
+
+static void in_child(void (*body)(void)) {
+  pid_t child = fork();
+  EXPECT(child >= 0);
+  if (child == 0) {
+    alarm(DEADLINE_S / 2);
+    body();
+    _exit(0);
+  }
+  int status = 0;
+  EXPECT(waitpid(child, &status, 0) == child);
+  EXPECT(status == 0);
+}
+
+static void use_the_cpu(void) {
+  weir_context *fresh = new_context(weir_cpu());
+  round_trip(weir_cpu(), fresh);
+  round_trip(weir_cpu(), NULL);
+  EXPECT(!idle || holds_pattern(idle, 1));
+  weir_context_release(fresh);
+  OK(weir_device_synchronize(weir_cpu()));
+  OK(weir_memory_trim(weir_cpu()));
+}
+
+static void use_everything(void) {
+  use_the_cpu();
+  if (weir_place_check(weir_cuda(0)) != WEIR_ERROR_NO_DEVICE) round_trip(weir_cuda(0), NULL);
+}
+
+void fork_before_first_use(void) {
+  in_child(use_everything);
+  use_the_cpu();
+}
+
+static void find_the_context_gone(void) {
+  FAILS(weir_tensor_copy_from(idle, idle, weir_cpu(), context), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_context_synchronize(context), WEIR_ERROR_STATE, "fork");
+  weir_context_release(context);
+  use_everything();
+  in_child(use_the_cpu);
+}
+
+void fork_after_cpu_use(void) {
+  context = new_context(weir_cpu());
+  OK(weir_context_set_current(weir_cpu(), context));
+  round_trip(weir_cpu(), context);
+  idle = new_pattern(weir_cpu(), LARGE, 1);
+  OK(weir_context_synchronize(context));
+  in_child(find_the_context_gone);
+  round_trip(weir_cpu(), context);
+}
+
+static void find_the_work_lost(void) {
+  weir_tensor *copy = NULL;
+  char byte;
+  FAILS(weir_tensor_map(busy, WEIR_MAP_READ, &(void *){NULL}), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_event_synchronize(event), WEIR_ERROR_STATE, "fork");
+  OK(weir_tensor_slice(busy, 0, 0, 1, 1, &copy));
+  FAILS(weir_tensor_item(copy, &byte, WEIR_UINT8, NULL), WEIR_ERROR_STATE, "fork");
+  weir_context *lent = NULL;
+  OK(weir_context_default(weir_cpu(), &lent));
+  FAILS(weir_context_synchronize(lent), WEIR_ERROR_STATE, "fork");
+  OK(weir_tensor_copy_from(busy, idle, weir_cpu(), NULL));
+  EXPECT(holds_pattern(busy, 1));
+  weir_tensor_release(copy);
+  weir_tensor_release(busy);
+  weir_event_release(event);
+  use_the_cpu();
+}
+
+void fork_with_work_pending(void) {
+  idle = new_pattern(weir_cpu(), LARGE, 1);
+  busy = new_pattern(weir_cpu(), LARGE, 2);
+  OK(weir_context_default(weir_cpu(), &context));
+  OK(weir_event_create(weir_cpu(), 0, &event));
+  hold *held = hold_context(context, HOLD_LONG_MS);
+  OK(weir_tensor_copy_from(busy, idle, weir_cpu(), context));
+  OK(weir_event_record(event, weir_context_stream(context)));
+  in_child(find_the_work_lost);
+  hold_release(held);
+  EXPECT(holds_pattern(busy, 1));
+}
+
+static atomic_bool stop;
+
+static void *keep_busy(void *bytes) {
+  weir_tensor *src = new_pattern(weir_cpu(), *(const int64_t *)bytes, 3);
+  while (!stop) {
+    weir_context *ctx = new_context(weir_cpu());
+    weir_tensor *dst = NULL;
+    OK(weir_tensor_create(WEIR_FLOAT32, &dst));
+    OK(weir_tensor_copy_from(dst, src, weir_cpu(), ctx));
+    OK(weir_tensor_copy_from(dst, src, weir_cpu(), NULL));
+    OK(weir_tensor_map(dst, WEIR_MAP_READ, &(void *){NULL}));
+    weir_tensor_release(dst);
+    weir_context_release(ctx);
+  }
+  weir_tensor_release(src);
+  return NULL;
+}
+
+static void copy_a_little(void) {
+  weir_context *fresh = new_context(weir_cpu());
+  weir_tensor *copy = NULL;
+  OK(weir_tensor_create(WEIR_FLOAT32, &copy));
+  OK(weir_tensor_copy_from(copy, idle, weir_cpu(), fresh));
+  EXPECT(holds_pattern(copy, 1));
+  OK(weir_device_synchronize(weir_cpu()));
+  OK(weir_memory_trim(weir_cpu()));
+}
+
+void fork_while_threads_are_busy(void) {
+  need_plain_allocator();
+  static const int64_t sizes[] = {16, 4096, MIB};
+  idle = new_pattern(weir_cpu(), MIB / 4, 1);
+  pthread_t threads[3];
+  for (int i = 0; i < 3; i++)
+    EXPECT(pthread_create(&threads[i], NULL, keep_busy, (void *)&sizes[i]) == 0);
+  for (int i = 0; i < 60; i++) in_child(copy_a_little);
+  stop = true;
+  for (int i = 0; i < 3; i++) EXPECT(pthread_join(threads[i], NULL) == 0);
+}
+
+static void find_cuda_gone(void) {
+  weir_tensor *none = NULL;
+  OK(weir_tensor_create(WEIR_UINT8, &none));
+  EXPECT(weir_device_count() == 0);
+  FAILS(weir_context_create(weir_cuda(0), &(weir_context *){NULL}), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_tensor_copy_from(none, idle, weir_pinned(), NULL), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_tensor_copy_from(none, busy, weir_cpu(), context), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_tensor_copy_from(none, pinned, weir_cpu(), NULL), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_tensor_map(pinned, WEIR_MAP_READ, &(void *){NULL}), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_context_synchronize(context), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_event_synchronize(event), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_graph_replay(graph), WEIR_ERROR_STATE, "fork");
+  FAILS(weir_memory_trim(weir_cuda(0)), WEIR_ERROR_STATE, "fork");
+  weir_graph_release(graph);
+  weir_event_release(event);
+  weir_tensor_release(busy);
+  weir_tensor_release(pinned);
+  weir_context_release(context);
+  use_the_cpu();
+}
+
+void fork_after_cuda_started(void) {
+  need_gpu();
+  context = new_context(weir_cuda(0));
+  idle = new_pattern(weir_cpu(), LARGE, 1);
+  pinned = new_pattern(weir_pinned(), MIB, 2);
+  busy = new_pattern(weir_cuda(0), MIB, 3);
+  OK(weir_event_create(weir_cuda(0), 0, &event));
+  OK(weir_graph_begin(context));
+  OK(weir_tensor_copy_from(busy, pinned, weir_cuda(0), context));
+  OK(weir_graph_end(context, &graph));
+  OK(weir_graph_replay(graph));
+  OK(weir_event_record(event, weir_context_stream(context)));
+  in_child(find_cuda_gone);
+  EXPECT(holds_pattern(busy, 2));
+  round_trip(weir_cuda(0), context);
+}
