@@ -20,7 +20,7 @@ void need_gpu(void) {
 }
 
 void need_plain_allocator(void) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef SANITIZED
   skip("a sanitizer's allocator doesn't allow this");
 #endif
 }
