@@ -59,4 +59,5 @@ endif
 if get_option('examples')
   subdir('examples')
 endif
+subdir('python')
 subdir('tests')

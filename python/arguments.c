@@ -1,0 +1,77 @@
+/* Python arguments as C values. */
+#include "binding.h"
+
+int read_place(PyObject *given, void *out) {
+  if (PyIndex_Check(given) && !PyBool_Check(given)) {
+    int device;
+    if (!PyArg_Parse(given, "i", &device)) return false;
+    *(weir_place *)out = weir_cuda(device);
+    return true;
+  }
+  if (!PyUnicode_Check(given))
+    return wrong_type("a place such as 'cpu', 'pinned' or 'cuda:0', or a GPU's index", given);
+  const char *text;
+  return PyArg_Parse(given, "s", &text) && succeeded(weir_place_parse(text, out));
+}
+
+int read_optional_place(PyObject *given, void *out) {
+  optional_place *result = out;
+  result->given = given != Py_None;
+  return !result->given || read_place(given, &result->place);
+}
+
+int read_device(PyObject *given, void *out) {
+  if (given != Py_None) return read_place(given, out);
+  *(weir_place *)out = current_gpu();
+  return true;
+}
+
+int read_dtype(PyObject *given, void *out) {
+  *(weir_dtype *)out = WEIR_DTYPE_NONE;
+  if (given == Py_None) return true;
+  if (!PyUnicode_Check(given)) return wrong_type("a dtype's name, such as 'float32'", given);
+  const char *text;
+  return PyArg_Parse(given, "s", &text) && succeeded(weir_dtype_parse(text, out));
+}
+
+int read_context(PyObject *given, void *out) {
+  if (given != Py_None && !Py_IS_TYPE(given, context_type))
+    return wrong_type("a weir.Context or None", given);
+  *(weir_context **)out = given == Py_None ? NULL : ((context_object *)given)->handle;
+  return true;
+}
+
+static bool read_tuple(PyObject *tuple, int_list *list) {
+  Py_ssize_t count = PyTuple_Size(tuple);
+  if (count > WEIR_MAX_RANK)
+    return succeeded(weir_fail(WEIR_ERROR_INVALID, "%zd axes are too many: the highest rank is %d",
+                               count, WEIR_MAX_RANK));
+  for (list->count = 0; list->count < count; list->count++) {
+    int64_t value = PyLong_AsLongLong(PyTuple_GetItem(tuple, list->count));
+    if (value == -1 && PyErr_Occurred()) return false;
+    list->values[list->count] = value;
+  }
+  return true;
+}
+
+int read_ints(PyObject *given, void *out) {
+  PyObject *tuple = PySequence_Check(given) ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
+  bool ok = tuple && read_tuple(tuple, out);
+  Py_XDECREF(tuple);
+  return ok;
+}
+
+bool read_axes(const int_list *list, int axes[WEIR_MAX_RANK]) {
+  for (int i = 0; i < list->count; i++) {
+    axes[i] = (int)list->values[i];
+    if (axes[i] != list->values[i])
+      return succeeded(
+          weir_fail(WEIR_ERROR_INVALID, "axis %lld is out of range", (long long)list->values[i]));
+  }
+  return true;
+}
+
+PyObject *place_to_string(weir_place place) {
+  weir_place_text name = weir_place_name(place);
+  return PyUnicode_FromString(name.text);
+}

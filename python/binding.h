@@ -1,0 +1,142 @@
+/* What the extension's files share. Unless a comment says otherwise, a function needs the GIL, and
+ * returns false or NULL with a Python exception set when it fails. */
+#ifndef WEIR_PYTHON_BINDING_H
+#define WEIR_PYTHON_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <weir/weir.h>
+
+typedef struct tensor_object {
+  PyObject base;
+  weir_tensor *handle;
+  /* See loan.h. */
+  Py_ssize_t users;
+  const struct loan *replacer;
+  weir_place heading; /* where the replacer's new storage will be */
+  unsigned forks;
+} tensor_object;
+
+typedef struct stream_object {
+  PyObject base;
+  weir_stream *handle;
+  weir_priority priority;
+  PyObject *owner; /* what a borrowed cudaStream_t came from, or NULL */
+} stream_object;
+
+typedef struct context_object {
+  PyObject base;
+  weir_context *handle;
+  stream_object *stream;
+} context_object;
+
+extern PyType_Spec tensor_spec, stream_spec, event_spec, context_spec, graph_spec;
+extern PyTypeObject *tensor_type, *stream_type, *event_type, *context_type, *graph_type;
+extern PyMethodDef current_functions[], copy_functions[], import_functions[], op_functions[],
+    setting_functions[];
+
+/* A row of a method table, for a function that takes keywords. */
+#define WITH_KEYWORDS(name, function, doc)                                                         \
+  { name, (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS, doc }
+
+/* module.c */
+
+void *object_new(PyTypeObject *type);
+void object_free(PyObject *self);
+static inline PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL; }
+
+/* errors.c */
+
+extern PyObject *error_type, *export_error_type;
+bool errors_add(PyObject *module);
+
+/* Unless `status` is WEIR_OK, raises `type` with the thread's message. */
+bool succeeded_or_raise(weir_status status, PyObject *type);
+static inline bool succeeded(weir_status status) {
+  return status == WEIR_OK || (succeeded_or_raise(status, error_type), false);
+}
+
+/* Raises TypeError: "expected `what`, not" the type of `given`. */
+bool wrong_type(const char *what, PyObject *given);
+
+/* The status of a call that may wait, made while other Python threads run. */
+#define WITHOUT_GIL(call)                                                                          \
+  __extension__({                                                                                  \
+    PyThreadState *thread_ = PyEval_SaveThread();                                                  \
+    weir_status status_ = (call);                                                                  \
+    PyEval_RestoreThread(thread_);                                                                 \
+    status_;                                                                                       \
+  })
+
+/* arguments.c. The readers are "O&" converters; their comments name what `out` points to. */
+
+typedef struct optional_place {
+  bool given;
+  weir_place place;
+} optional_place;
+
+typedef struct int_list {
+  int count;
+  int64_t values[WEIR_MAX_RANK];
+} int_list;
+
+int read_place(PyObject *given, void *out);          /* weir_place */
+int read_optional_place(PyObject *given, void *out); /* optional_place */
+int read_device(PyObject *given, void *out);         /* weir_place; None is the current GPU */
+int read_dtype(PyObject *given, void *out);          /* weir_dtype; None is WEIR_DTYPE_NONE */
+int read_context(PyObject *given, void *out);        /* weir_context *, lent; None is NULL */
+int read_ints(PyObject *given, void *out);           /* int_list, from an integer or a sequence */
+bool read_axes(const int_list *list, int axes[WEIR_MAX_RANK]);
+PyObject *place_to_string(weir_place place);
+
+/* tensor.c: takes `handle` over, even if it fails. */
+PyObject *tensor_adopt(weir_tensor *handle);
+
+/* Tensor's methods in views.c, copy.c and export.c */
+PyObject *tensor_subscript(PyObject *self, PyObject *key);
+PyObject *tensor_permute(PyObject *self, PyObject *args);
+PyObject *tensor_reshape(PyObject *self, PyObject *args);
+PyObject *tensor_expand(PyObject *self, PyObject *args);
+PyObject *tensor_flip(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tensor_bitcast(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tensor_as_strided(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tensor_copy_from(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tensor_explain_copy(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tensor_item(PyObject *self, PyObject *args, PyObject *keywords);
+int tensor_assign(PyObject *self, PyObject *key, PyObject *value);
+PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused);
+
+/* import.c */
+
+bool import_prepare(void);
+
+/* A new reference to `given` if it is a Tensor, else a fenced import of it. */
+tensor_object *as_tensor(PyObject *given);
+
+/* stream.c */
+
+/* Takes `handle` over, even if it fails. */
+stream_object *stream_adopt(weir_stream *handle);
+stream_object *stream_create(weir_place place, weir_priority priority);
+
+/* A new reference to `given` if it is a Stream, else a borrowed stream of the GPU `place`. */
+stream_object *as_stream(PyObject *given, weir_place place);
+
+/* event.c: `event` may be of any type. */
+bool event_record_on(PyObject *event, stream_object *stream);
+bool event_hold(PyObject *event, stream_object *stream);
+
+/* current.c */
+
+bool context_enter(context_object *context);
+bool context_leave(context_object *context);
+context_object *current_context(weir_place place);
+
+/* The GPU of this thread's innermost entered CUDA context, or GPU 0. Can't fail. */
+weir_place current_gpu(void);
+
+/* context.c: takes both over, even if it fails. */
+context_object *context_adopt(weir_context *handle, stream_object *stream);
+
+#endif

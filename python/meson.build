@@ -1,0 +1,33 @@
+if get_option('python').disabled()
+  subdir_done()
+endif
+python = import('python').find_installation('python3', pure: false, required: get_option('python'))
+if not python.found()
+  subdir_done()
+endif
+python_dep = python.dependency(version: '>=3.10', include_type: 'system',
+  required: get_option('python'))
+if not python_dep.found()
+  subdir_done()
+endif
+
+python_sources = files(
+  'arguments.c',
+  'context.c',
+  'copy.c',
+  'current.c',
+  'errors.c',
+  'event.c',
+  'export.c',
+  'graph.c',
+  'import.c',
+  'loan.c',
+  'module.c',
+  'ops.c',
+  'settings.c',
+  'stream.c',
+  'tensor.c',
+  'views.c',
+)
+python_exports = meson.current_source_dir() / 'exports.map'
+subdir('weir')

@@ -1,0 +1,41 @@
+/* The module weir._core. Loading it calls nothing of weir's that touches CUDA. */
+#include "binding.h"
+#include "loan.h"
+
+PyTypeObject *tensor_type, *stream_type, *event_type, *context_type, *graph_type;
+
+void *object_new(PyTypeObject *type) { return PyType_GenericAlloc(type, 0); }
+
+void object_free(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+  Py_DECREF(type);
+}
+
+static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
+  *type = (PyTypeObject *)PyType_FromSpec(spec);
+  return *type && PyModule_AddType(module, *type) == 0;
+}
+
+static bool add_functions(PyObject *module, PyMethodDef *functions) {
+  return PyModule_AddFunctions(module, functions) == 0;
+}
+
+static bool fill_module(PyObject *module) {
+  return loans_prepare() && import_prepare() && errors_add(module) &&
+         add_type(module, &tensor_spec, &tensor_type) &&
+         add_type(module, &stream_spec, &stream_type) &&
+         add_type(module, &event_spec, &event_type) &&
+         add_type(module, &context_spec, &context_type) &&
+         add_type(module, &graph_spec, &graph_type) && add_functions(module, current_functions) &&
+         add_functions(module, copy_functions) && add_functions(module, import_functions) &&
+         add_functions(module, op_functions) && add_functions(module, setting_functions) &&
+         PyModule_AddStringConstant(module, "__version__", weir_version()) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void) {
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "weir._core", .m_size = -1};
+  PyObject *module = PyModule_Create(&definition);
+  if (module && !fill_module(module)) Py_CLEAR(module);
+  return module;
+}

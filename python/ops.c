@@ -1,0 +1,153 @@
+/* The built-in ops. */
+#include "loan.h"
+
+enum { MAX_TENSORS = 3 };
+
+/* One call's arguments. The output comes first among its tensors. */
+typedef struct op_call {
+  PyObject *given[MAX_TENSORS];
+  weir_tensor *tensors[MAX_TENSORS];
+  weir_context *ctx;
+  int tf32;
+  int axis_count;
+  const int *axes;
+  const void *value;
+  weir_dtype value_dtype;
+} op_call;
+
+static PyObject *run(op_call *call, weir_status (*op)(const op_call *)) {
+  tensor_object *tensors[MAX_TENSORS];
+  loan use = {tensors, 0};
+  bool ok = true;
+  while (ok && use.count < MAX_TENSORS && call->given[use.count]) {
+    tensor_object *tensor = as_tensor(call->given[use.count]);
+    ok = tensor != NULL;
+    if (!ok) break;
+    call->tensors[use.count] = tensor->handle;
+    tensors[use.count++] = tensor;
+  }
+  ok = ok && loan_begin(&use);
+  if (ok) {
+    ok = succeeded(WITHOUT_GIL(op(call)));
+    loan_end(&use);
+  }
+  for (Py_ssize_t i = 0; i < use.count; i++) Py_DECREF(tensors[i]);
+  return none_if(ok);
+}
+
+static weir_status call_fill(const op_call *call) {
+  return weir_fill(call->tensors[0], call->value, call->value_dtype, call->ctx);
+}
+
+static weir_status call_add(const op_call *call) {
+  return weir_add(call->tensors[0], call->tensors[1], call->tensors[2], call->ctx);
+}
+
+static weir_status call_mul(const op_call *call) {
+  return weir_mul(call->tensors[0], call->tensors[1], call->tensors[2], call->ctx);
+}
+
+static weir_status call_relu(const op_call *call) {
+  return weir_relu(call->tensors[0], call->tensors[1], call->ctx);
+}
+
+static weir_status call_sum(const op_call *call) {
+  return weir_sum(call->tensors[0], call->tensors[1], call->axis_count, call->axes, call->ctx);
+}
+
+static weir_status call_matmul(const op_call *call) {
+  return weir_matmul(call->tensors[0], call->tensors[1], call->tensors[2],
+                     call->tf32 ? WEIR_MATMUL_TF32 : 0, call->ctx);
+}
+
+static PyObject *op_fill(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+  static char *names[] = {"out", "value", "ctx", NULL};
+  op_call call = {.ctx = NULL};
+  PyObject *value;
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O&:fill", names, &call.given[0], &value,
+                                   read_context, &call.ctx))
+    return NULL;
+  /* An integer stays one, since a double can't hold every int64. */
+  int overflow = !PyIndex_Check(value);
+  int64_t integer = overflow ? 0 : PyLong_AsLongLongAndOverflow(value, &overflow);
+  double real = overflow ? PyFloat_AsDouble(value) : 0;
+  if (PyErr_Occurred()) return NULL;
+  call.value = overflow ? (const void *)&real : &integer;
+  call.value_dtype = overflow ? WEIR_FLOAT64 : WEIR_INT64;
+  return run(&call, call_fill);
+}
+
+static PyObject *run_binary(PyObject *args, PyObject *keywords, const char *format,
+                            weir_status (*op)(const op_call *)) {
+  static char *names[] = {"out", "a", "b", "ctx", NULL};
+  op_call call = {.ctx = NULL};
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, format, names, &call.given[0], &call.given[1],
+                                   &call.given[2], read_context, &call.ctx))
+    return NULL;
+  return run(&call, op);
+}
+
+static PyObject *op_add(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+  return run_binary(args, keywords, "OOO|O&:add", call_add);
+}
+
+static PyObject *op_mul(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+  return run_binary(args, keywords, "OOO|O&:mul", call_mul);
+}
+
+static PyObject *op_relu(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+  static char *names[] = {"out", "a", "ctx", NULL};
+  op_call call = {.ctx = NULL};
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O&:relu", names, &call.given[0],
+                                   &call.given[1], read_context, &call.ctx))
+    return NULL;
+  return run(&call, call_relu);
+}
+
+static PyObject *op_sum(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+  static char *names[] = {"out", "a", "axes", "ctx", NULL};
+  op_call call = {.ctx = NULL};
+  PyObject *given = Py_None;
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|OO&:sum", names, &call.given[0],
+                                   &call.given[1], &given, read_context, &call.ctx))
+    return NULL;
+  int_list list;
+  int axes[WEIR_MAX_RANK];
+  if (Py_IS_TYPE(given, context_type) && !call.ctx) { /* sum(out, a, ctx), like the other ops */
+    call.ctx = ((context_object *)given)->handle;
+  } else if (given != Py_None) {
+    if (!read_ints(given, &list) || !read_axes(&list, axes)) return NULL;
+    call.axis_count = list.count;
+    call.axes = axes;
+  }
+  return run(&call, call_sum);
+}
+
+static PyObject *op_matmul(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+  static char *names[] = {"out", "a", "b", "ctx", "tf32", NULL};
+  op_call call = {.ctx = NULL};
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OOO|O&$p:matmul", names, &call.given[0],
+                                   &call.given[1], &call.given[2], read_context, &call.ctx,
+                                   &call.tf32))
+    return NULL;
+  return run(&call, call_matmul);
+}
+
+PyMethodDef op_functions[] = {
+    WITH_KEYWORDS("fill", op_fill,
+                  "fill(out, value, ctx=None)\n--\n\n"
+                  "Set every element to a number, converted as a copy would."),
+    WITH_KEYWORDS("add", op_add,
+                  "add(out, a, b, ctx=None)\n--\n\nout = a + b, with NumPy's broadcasting."),
+    WITH_KEYWORDS("mul", op_mul,
+                  "mul(out, a, b, ctx=None)\n--\n\nout = a * b, with NumPy's broadcasting."),
+    WITH_KEYWORDS("relu", op_relu, "relu(out, a, ctx=None)\n--\n\nout = max(a, 0), with NaN kept."),
+    WITH_KEYWORDS("sum", op_sum,
+                  "sum(out, a, axes=None, ctx=None)\n--\n\n"
+                  "Sum over `axes`, or over all. `out` drops those axes, or has them with size 1."),
+    WITH_KEYWORDS("matmul", op_matmul,
+                  "matmul(out, a, b, ctx=None, *, tf32=False)\n--\n\n"
+                  "out = a @ b, by cuBLAS or OpenBLAS; leading axes broadcast. `tf32` lets a GPU\n"
+                  "round float32 inputs to TF32."),
+    {0},
+};
