@@ -1,0 +1,160 @@
+"""The DLPack protocol itself, in both directions."""
+
+import ctypes
+import sys
+
+import numpy as np
+import pytest
+from arrays import filled, to_numpy
+
+import weir
+
+DEVICES = {"cpu": (1, 0), "cuda:0": (2, 0), "pinned": (3, 0)}
+V1 = {"max_version": (1, 0)}
+READ_ONLY, IS_COPIED = 1, 2
+
+
+class Head(ctypes.Structure):
+    """The start of a DLManagedTensorVersioned."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+    )
+
+
+def head(capsule):
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    get_pointer = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+    result = Head.from_address(get_pointer(capsule, b"dltensor_versioned"))
+    result.capsule = capsule
+    return result
+
+
+class OldProducer:
+    """One from before DLPack 1.0, which notes the streams that it is given."""
+
+    def __init__(self, array):
+        self.array, self.streams = array, []
+
+    def __dlpack__(self, stream=None):
+        self.streams.append(stream)
+        return self.array.__dlpack__(stream=stream)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+def test_legacy_capsules_go_both_ways():
+    array = np.arange(4)
+    tensor = weir.from_dlpack(OldProducer(array))
+    assert '"dltensor"' in repr(tensor.__dlpack__())
+    assert '"dltensor"' in repr(tensor.__dlpack__(max_version=(0, 8)))
+    assert np.shares_memory(np.from_dlpack(OldProducer(tensor)), array)
+
+
+@pytest.mark.parametrize("keywords", [{}, V1])
+def test_a_capsule_is_used_once(keywords):
+    capsule = np.arange(3).__dlpack__(**keywords)
+    assert to_numpy(weir.from_dlpack(capsule)).tolist() == [0, 1, 2]
+    with pytest.raises(TypeError, match="unused"):
+        weir.from_dlpack(capsule)
+
+
+@pytest.mark.parametrize("keywords", [{}, V1])
+def test_an_unused_capsule_ends_its_export(keywords):
+    tensor = weir.empty(3)
+    capsule = tensor.__dlpack__(**keywords)
+    with pytest.raises(weir.Error, match="export"):
+        tensor.copy_from(np.zeros(4))
+    del capsule
+    assert tensor.copy_from(np.zeros(4)).shape == (4,)
+
+
+@pytest.mark.parametrize(("field", "value"), [("major", 2), ("device_type", 13)])
+def test_a_refused_import_is_deleted_once(field, value):
+    array = np.zeros(3)
+    references = sys.getrefcount(array)
+    capsule = array.__dlpack__(**V1)
+    setattr(head(capsule), field, value)
+    with pytest.raises(weir.Error, match=f" {value} "):
+        weir.from_dlpack(capsule)
+    assert sys.getrefcount(array) == references
+    del capsule
+    assert sys.getrefcount(array) == references
+
+
+def test_read_only_is_kept():
+    tensor = weir.from_dlpack(np.zeros(3), read_only=True)
+    assert head(tensor.__dlpack__(**V1)).flags == READ_ONLY
+    assert head(tensor.__dlpack__(**V1, copy=True)).flags == IS_COPIED
+    with pytest.raises(BufferError, match="read-only"):
+        tensor.__dlpack__()
+    with pytest.raises(weir.Error, match="read-only"):
+        weir.fill(tensor, 1)
+
+
+def test_importing_a_tensor_gives_a_view(place):
+    tensor = filled(1, place, 4)
+    view = weir.from_dlpack(tensor[1:])
+    weir.fill(view, 2)
+    assert (view.place, to_numpy(tensor).tolist()) == (place, [1, 2, 2, 2])
+
+
+def test_dl_device_and_copy(place):
+    tensor = filled(7, place, 4)
+    assert tensor.__dlpack_device__() == DEVICES[place]
+    own = head(tensor.__dlpack__(**V1, dl_device=DEVICES[place], copy=False))
+    assert (own.flags, own.device_type) == (0, DEVICES[place][0])
+    copied = head(tensor.__dlpack__(**V1, copy=True))
+    assert copied.flags == IS_COPIED and copied.data != own.data
+    on_host = np.from_dlpack(tensor, device="cpu")
+    assert on_host.tolist() == [7] * 4
+    assert (on_host.ctypes.data == own.data) == (place != "cuda:0")
+    with pytest.raises(BufferError, match="copy=False"):
+        tensor.__dlpack__(dl_device=(2, 1), copy=False)
+    with pytest.raises(BufferError, match="device type 10"):
+        tensor.__dlpack__(dl_device=(10, 0))
+
+
+def test_streams_are_validated(place):
+    tensor = weir.empty(4, "int8", place)
+    for stream in [None, -1] + ([1, 2] if place != "cpu" else []):
+        assert weir.from_dlpack(tensor.__dlpack__(stream=stream)).shape == (4,)
+    for stream in [0, -2] + ([1] if place == "cpu" else []):
+        with pytest.raises(BufferError, match="stream"):
+            tensor.__dlpack__(stream=stream)
+    with pytest.raises(TypeError, match="stream"):
+        tensor.__dlpack__(stream="1")
+
+
+def test_a_home_stream_is_for_device_memory():
+    array = np.zeros(3)
+    references = sys.getrefcount(array)
+    with pytest.raises(weir.Error, match="device memory"):
+        weir.from_dlpack(array, stream=weir.Stream("cpu"))
+    assert sys.getrefcount(array) == references
+
+
+def test_an_exclusive_import_is_kept_until_its_work_is_done():
+    ctx, array = weir.Context("cpu"), np.ones(1 << 23, "float32")
+    references = sys.getrefcount(array)
+    tensor = weir.Tensor().copy_from(weir.from_dlpack(array, exclusive=True), ctx=ctx)
+    ctx.synchronize()
+    assert sys.getrefcount(array) == references
+    assert tensor[-1].item() == 1
+
+
+def test_producers_are_handed_a_stream(gpu):
+    producer, home = OldProducer(weir.empty(4, "int8", gpu)), weir.Stream(gpu)
+    weir.from_dlpack(producer)
+    weir.from_dlpack(producer, stream=home)
+    weir.from_dlpack(producer, stream=0)
+    weir.from_dlpack(producer, exclusive=True)
+    assert producer.streams[:3] == [1, home.cuda_stream, 1]
+    assert producer.streams[3] not in (None, 1, weir.current_stream().cuda_stream)
