@@ -9,12 +9,13 @@
 
 enum { BATCHES = 64, SLOTS = 3, CHECKED_COLUMNS = 64 };
 enum { UPLOAD, COMPUTE, DOWNLOAD, STAGES };
+enum { BOTH_COPIES = STAGES, EVERYTHING, PASSES };
 #define EVERY_STAGE ((1U << STAGES) - 1)
 
 /* output = relu(input * first) * second, in bfloat16. */
 typedef struct mlp {
   op_trial *run;
-  int64_t rows, width, hidden_width;
+  int64_t rows, width, hidden_width, out_width;
   operand *inputs[BATCHES], *outputs[BATCHES]; /* pinned */
   operand *arrived[SLOTS], *leaving[SLOTS];
   operand *first, *second, *hidden;
@@ -50,19 +51,22 @@ static weir_status issue(void *state) {
 
 static weir_status finish(void *state) { return op_trial_finish(((pass *)state)->model->run); }
 
-/* Times each stage alone, and then all together. */
+/* Times each stage alone, both copies at once, and then everything. */
 static weir_status time_stages(const mlp *model, sampling how, timing *out) {
-  pass passes[STAGES + 1];
-  contender contenders[STAGES + 1];
-  for (int i = 0; i <= STAGES; i++) {
-    passes[i] = (pass){model, i < STAGES ? 1U << i : EVERY_STAGE};
+  static const unsigned stages[PASSES] = {1U << UPLOAD, 1U << COMPUTE, 1U << DOWNLOAD,
+                                          1U << UPLOAD | 1U << DOWNLOAD, EVERY_STAGE};
+  pass passes[PASSES];
+  contender contenders[PASSES];
+  for (int i = 0; i < PASSES; i++) {
+    passes[i] = (pass){model, stages[i]};
     contenders[i] = (contender){NULL, issue, finish, &passes[i]};
   }
-  return measure(contenders, STAGES + 1, how, out);
+  return measure(contenders, PASSES, how, out);
 }
 
-static weir_status add_batch(mlp *model, weir_place place, bool random, operand **out) {
-  return op_trial_add(model->run, place, WEIR_BFLOAT16, model->rows, model->width, random, out);
+static weir_status add_batch(mlp *model, weir_place place, int64_t width, bool random,
+                             operand **out) {
+  return op_trial_add(model->run, place, WEIR_BFLOAT16, model->rows, width, random, out);
 }
 
 static weir_status add_layers(mlp *model, int64_t hidden_width) {
@@ -70,14 +74,14 @@ static weir_status add_layers(mlp *model, int64_t hidden_width) {
   op_trial *run = model->run;
   model->hidden_width = hidden_width;
   TRY(op_trial_add(run, gpu, WEIR_BFLOAT16, model->width, hidden_width, true, &model->first));
-  TRY(op_trial_add(run, gpu, WEIR_BFLOAT16, hidden_width, model->width, true, &model->second));
+  TRY(op_trial_add(run, gpu, WEIR_BFLOAT16, hidden_width, model->out_width, true, &model->second));
   return op_trial_add(run, gpu, WEIR_BFLOAT16, model->rows, hidden_width, false, &model->hidden);
 }
 
 /* Sizes the hidden layer so that, on this GPU, computing takes about as long as copying. */
 static weir_status balance(mlp *model) {
   const int64_t unit = larger(model->width / 8, 1);
-  timing times[STAGES + 1];
+  timing times[PASSES];
   TRY(add_layers(model, 2 * model->width));
   TRY(time_stages(model, (sampling){.at_least = 3}, times));
   double scale = fmin(fmax(times[UPLOAD].ms, times[DOWNLOAD].ms) / times[COMPUTE].ms, 16);
@@ -96,14 +100,15 @@ static bool batch_matches(const mlp *model, int64_t batch, double *hidden) {
     for (int64_t j = 0; j < model->hidden_width; j++)
       hidden[j] += x * values_at(first, k * model->hidden_width + j);
   }
-  for (int64_t column = 0; column < width; column += larger(width / CHECKED_COLUMNS, 1)) {
+  for (int64_t column = 0; column < model->out_width;
+       column += larger(model->out_width / CHECKED_COLUMNS, 1)) {
     double sum = 0, magnitude = 0;
     for (int64_t j = 0; j < model->hidden_width; j++) {
-      double term = fmax(hidden[j], 0) * values_at(second, j * width + column);
+      double term = fmax(hidden[j], 0) * values_at(second, j * model->out_width + column);
       sum += term;
       magnitude += fabs(term);
     }
-    double got = values_read(model->results[batch], WEIR_BFLOAT16, row * width + column);
+    double got = values_read(model->results[batch], WEIR_BFLOAT16, row * model->out_width + column);
     /* Both the hidden layer and the output are rounded to 8 bits. */
     if (!(fabs(got - sum) <= 0x1p-8 * (magnitude + fabs(sum)))) return false;
   }
@@ -130,29 +135,37 @@ static weir_status verify(mlp *model) {
   return WEIR_OK;
 }
 
-weir_status time_streaming_mlp(op_trial *run) {
+static weir_status time_mlp(op_trial *run, int narrowing) {
   mlp model = {.run = run, .width = 8};
   while (16 * model.width * model.width * BATCHES <= run->bytes) model.width *= 2;
   model.rows = 2 * model.width; /* 4096 by 2048, when all batches make 1 GiB */
+  model.out_width = model.width / narrowing;
   for (int i = 0; i < BATCHES; i++) {
-    TRY(add_batch(&model, weir_pinned(), true, &model.inputs[i]));
-    TRY(add_batch(&model, weir_pinned(), false, &model.outputs[i]));
+    TRY(add_batch(&model, weir_pinned(), model.width, true, &model.inputs[i]));
+    TRY(add_batch(&model, weir_pinned(), model.out_width, false, &model.outputs[i]));
   }
   for (int i = 0; i < SLOTS; i++) {
-    TRY(add_batch(&model, weir_cuda(0), false, &model.arrived[i]));
-    TRY(add_batch(&model, weir_cuda(0), false, &model.leaving[i]));
+    TRY(add_batch(&model, weir_cuda(0), model.width, false, &model.arrived[i]));
+    TRY(add_batch(&model, weir_cuda(0), model.out_width, false, &model.leaving[i]));
   }
   TRY(balance(&model));
 
-  timing times[STAGES + 1];
+  timing times[PASSES];
   TRY(time_stages(&model, run->how, times));
   result *row = run->row;
-  row->weir = times[STAGES];
+  row->weir = times[EVERYTHING];
   for (int stage = 0; stage < STAGES; stage++)
     if (times[stage].ms > row->floor.ms) row->floor = times[stage];
   row->floor_name = label_of("slowest stage alone, through weir");
-  row->note = label_of("alone: up %.1f, compute %.1f, down %.1f ms", times[UPLOAD].ms,
-                       times[COMPUTE].ms, times[DOWNLOAD].ms);
+  row->note =
+      label_of("alone: up %.1f, compute %.1f, down %.1f; both copies %.1f ms", times[UPLOAD].ms,
+               times[COMPUTE].ms, times[DOWNLOAD].ms, times[BOTH_COPIES].ms);
   row->bytes = BATCHES * operand_bytes(model.inputs[0]);
   return verify(&model);
 }
+
+/* As much comes back as goes up, so this also measures how well the link runs both ways at once. */
+weir_status time_streaming_mlp(op_trial *run) { return time_mlp(run, 1); }
+
+/* An eighth comes back, as from a classifier. */
+weir_status time_streaming_classifier(op_trial *run) { return time_mlp(run, 8); }

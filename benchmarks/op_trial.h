@@ -34,5 +34,6 @@ static inline values op_trial_values(const op_trial *run, const operand *tensor)
 WEIR_MUST_CHECK weir_status op_trial_finish(const op_trial *run);
 
 WEIR_MUST_CHECK weir_status time_streaming_mlp(op_trial *run);
+WEIR_MUST_CHECK weir_status time_streaming_classifier(op_trial *run);
 
 #endif

@@ -254,6 +254,7 @@ static const struct {
     {"empty-op", 0, time_empty},
     {"empty-op-two-tensors", 0, time_empty_with_tensors},
     {"streaming-mlp", 1.15, time_streaming_mlp},
+    {"streaming-classifier", 1.15, time_streaming_classifier},
 };
 
 enum { ROWS = COUNT_OF(table) };

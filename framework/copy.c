@@ -130,7 +130,7 @@ static weir_status move_all(batch *self) {
     weir_status status = weir_dispatch(&work);
     if (status != WEIR_OK && !work.started) {
       if (!self->started) return status;
-      weir_ignore(weir_damage_apply(work.accesses, work.count, status));
+      weir_work_abandon(&work, status);
     }
     self->started = true;
     weir_failure_keep(&failure, status);

@@ -48,7 +48,7 @@ weir_pace weir_plan_pace(const weir_plan *plans, size_t count, int threads) {
     link_bytes += weir_plan_link_bytes(plan);
     host_bytes += weir_loop_numel(&plan->loop) * width(plan->loop.dtype[plan->remote]);
   }
-  weir_pace pace = {.ahead = 3};
+  weir_pace pace = {.ahead = 4};
   pace.lanes = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), threads));
   pace.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
   pace.part_bytes = pace.lanes == 1

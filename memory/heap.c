@@ -61,15 +61,6 @@ void weir_buffer_recycle(weir_buffer *buffer) {
   weir_unlock();
 }
 
-static bool waits_for_cpu(const weir_record *record) {
-  for (const weir_pending *entry = record->entries; entry < record->entries + record->count;
-       entry++)
-    if (entry->mark.timeline->device == WEIR_HOST &&
-        weir_mark_progress(entry->mark) == WEIR_PENDING)
-      return true;
-  return false;
-}
-
 /* A block that is idle, or busy on the stream that will use it. Once many are busy on GPUs, the
  * oldest of them, or a host that runs ahead would take all the memory there is. */
 static weir_buffer *find(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
@@ -81,7 +72,7 @@ static weir_buffer *find(heap *self, size_t size, size_t capacity, const weir_ti
       if (buffer->capacity < capacity || buffer->capacity > most) continue;
       if (self->in_use + buffer->capacity > self->limit) continue;
       if (weir_record_is_idle(&buffer->record, user, &stalls)) return buffer;
-      if (waits_for_cpu(&buffer->record)) continue;
+      if (weir_record_cpu_work(&buffer->record).timeline) continue;
       if (busy++ == 0) oldest = buffer;
     }
   return busy >= BACKLOG_BLOCKS && busy * capacity >= BACKLOG_BYTES ? oldest : NULL;

@@ -103,6 +103,14 @@ bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
   return true;
 }
 
+weir_mark weir_record_cpu_work(const weir_record *record) {
+  for (int i = 0; i < record->count; i++) {
+    weir_mark mark = record->entries[i].mark;
+    if (mark.timeline->device == WEIR_HOST && weir_mark_progress(mark) == WEIR_PENDING) return mark;
+  }
+  return (weir_mark){0};
+}
+
 void weir_record_reset(weir_record *record) {
   int kept = 0;
   for (int i = 0; i < record->count; i++)

@@ -38,6 +38,9 @@ weir_progress weir_stalls_poll(weir_stalls *stalls, weir_mark mark);
 bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
                          weir_stalls *stalls);
 
+/* Some work that is pending on a CPU stream, or the zero mark. */
+weir_mark weir_record_cpu_work(const weir_record *record);
+
 /* Drops the entries that are done or lost, for a new user of the memory. */
 void weir_record_reset(weir_record *record);
 

@@ -6,6 +6,10 @@
 
 enum { RESERVED = 8, SMALL = 64 * 1024 };
 
+/* The link runs at half speed into a slot that several cores still have in their own caches. This
+ * many other slots push it out. */
+enum { REST = 16 };
+
 typedef struct weir_slot {
   char *data; /* NULL until first needed */
   char *twin; /* as much pageable memory, likewise */
@@ -21,35 +25,50 @@ static weir_slot *latest = slots;
 static uint64_t returns;
 static atomic_int allocated;
 
+/* What a stream asks for. */
+typedef struct request {
+  const weir_timeline *user;
+  int64_t bytes;
+  uint64_t rest; /* how many returns a slot should have lain idle for */
+} request;
+
 /* The slots, as one stream sees them. */
 typedef struct survey {
   int mine, left;
-  weir_slot *idle;   /* the one used last, and so likeliest to be in the cache */
-  weir_slot *absent; /* not allocated yet */
-  weir_slot *roomy;  /* busy with this stream's work, with room to spare */
-  weir_mark oldest;  /* of this stream's */
+  weir_slot *rested, *unrested; /* idle: of each kind, the one nearest to the rest asked for */
+  weir_slot *absent;            /* not allocated yet */
+  weir_slot *roomy;             /* busy with this stream's work, with room to spare */
+  weir_mark oldest;             /* of this stream's */
 } survey;
 
 static bool is_idle(const weir_slot *slot) {
   return !slot->leased && weir_mark_progress(slot->mark) != WEIR_PENDING;
 }
 
-static bool has_room(const weir_slot *slot, const weir_timeline *user, int64_t bytes) {
-  return !slot->leased && slot->data && slot->user == user && slot->used + bytes <= WEIR_SLOT_BYTES;
+static bool has_room(const weir_slot *slot, const request *want) {
+  return !slot->leased && slot->data && slot->user == want->user &&
+         slot->used + want->bytes <= WEIR_SLOT_BYTES;
 }
 
-static survey look(const weir_timeline *user, int64_t bytes) {
+static void note_idle(survey *found, weir_slot *slot, uint64_t rest) {
+  found->left++;
+  if (!slot->data) {
+    found->absent = slot;
+  } else if (returns - slot->returned_at >= rest) {
+    if (!found->rested || slot->returned_at > found->rested->returned_at) found->rested = slot;
+  } else if (!found->unrested || slot->returned_at < found->unrested->returned_at) {
+    found->unrested = slot;
+  }
+}
+
+static survey look(const request *want) {
   survey found = {0};
   for (weir_slot *slot = slots; slot < slots + WEIR_SLOTS; slot++) {
     if (is_idle(slot)) {
-      found.left++;
-      if (!slot->data)
-        found.absent = slot;
-      else if (!found.idle || slot->returned_at > found.idle->returned_at)
-        found.idle = slot;
-    } else if (slot->user == user) {
+      note_idle(&found, slot, want->rest);
+    } else if (slot->user == want->user) {
       found.mine++;
-      if (has_room(slot, user, bytes)) found.roomy = slot;
+      if (has_room(slot, want)) found.roomy = slot;
       if (!slot->leased && (!found.oldest.timeline || slot->mark.step < found.oldest.step))
         found.oldest = slot->mark;
     }
@@ -60,30 +79,30 @@ static survey look(const weir_timeline *user, int64_t bytes) {
 /* How far a search may go. Each level includes those before it. */
 typedef enum reach { REUSE, GROW, RESERVE } reach;
 
-static weir_slot *choose(const weir_timeline *user, int64_t bytes, reach level, weir_mark *oldest) {
+static weir_slot *choose(const request *want, reach level, weir_mark *oldest) {
   /* Small copies share a slot, so that thousands can be pending. */
-  if (bytes <= SMALL && has_room(latest, user, bytes)) return latest;
-  survey found = look(user, bytes);
+  if (want->bytes <= SMALL && has_room(latest, want)) return latest;
+  survey found = look(want);
   *oldest = found.oldest;
   bool allowed = level == RESERVE || found.mine < found.left - RESERVED;
-  if (allowed && found.idle) return found.idle;
+  if (allowed && found.rested) return found.rested;
   if (level == REUSE) return NULL;
-  return found.roomy ? found.roomy : allowed ? found.absent : NULL;
+  if (found.roomy || !allowed) return found.roomy;
+  return found.absent ? found.absent : found.unrested;
 }
 
 /* Leaves `out->slot` NULL if there is none to be had. */
-static weir_status lease(const weir_stream *stream, int64_t bytes, reach level, weir_lease *out,
-                         weir_mark *oldest) {
+static weir_status lease(const request *want, reach level, weir_lease *out, weir_mark *oldest) {
   int64_t offset = 0;
   weir_lock();
-  weir_slot *slot = choose(stream->timeline, bytes, level, oldest);
+  weir_slot *slot = choose(want, level, oldest);
   if (slot) {
     if (is_idle(slot))
       slot->mark = (weir_mark){0};
     else
       offset = slot->used;
-    slot->used = offset + weir_round_up(bytes, 256);
-    slot->user = stream->timeline;
+    slot->used = offset + weir_round_up(want->bytes, 256);
+    slot->user = want->user;
     slot->leased = true;
   }
   weir_unlock();
@@ -118,25 +137,25 @@ static void poll_another(const weir_timeline *user) {
   weir_mark_poll(mark);
 }
 
-static weir_status search(weir_stream *stream, int64_t bytes, reach level, weir_lease *out,
-                          weir_mark *oldest) {
+static weir_status search(const request *want, reach level, weir_lease *out, weir_mark *oldest) {
   *oldest = (weir_mark){0};
-  WEIR_TRY(lease(stream, bytes, REUSE, out, oldest));
+  WEIR_TRY(lease(want, REUSE, out, oldest));
   if (out->slot) return WEIR_OK;
-  if (!oldest->timeline || weir_mark_poll(*oldest) == WEIR_PENDING) poll_another(stream->timeline);
-  return lease(stream, bytes, level, out, oldest);
+  if (!oldest->timeline || weir_mark_poll(*oldest) == WEIR_PENDING) poll_another(want->user);
+  return lease(want, level, out, oldest);
 }
 
 bool weir_staging_try(weir_stream *stream, int64_t bytes, weir_lease *out) {
   weir_mark oldest;
-  return search(stream, bytes, GROW, out, &oldest) == WEIR_OK && out->slot;
+  return search(&(request){stream->timeline, bytes, REST}, GROW, out, &oldest) == WEIR_OK &&
+         out->slot;
 }
 
 weir_status weir_staging_take(weir_stream *stream, int64_t bytes, weir_lease *out) {
   reach level = GROW;
   for (int64_t since = 0;;) {
     weir_mark oldest;
-    weir_status status = search(stream, bytes, level, out, &oldest);
+    weir_status status = search(&(request){stream->timeline, bytes, 0}, level, out, &oldest);
     if (status == WEIR_OK && out->slot) return WEIR_OK;
     if (oldest.timeline) {
       WEIR_TRY(weir_mark_wait(oldest));

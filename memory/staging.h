@@ -16,7 +16,8 @@ typedef struct weir_lease {
   char *data;
 } weir_lease;
 
-/* Leases up to WEIR_SLOT_BYTES for work on a CUDA stream. `try` never waits for a stream. */
+/* Leases up to WEIR_SLOT_BYTES for work on a CUDA stream. `try` is for a team of threads, and never
+ * waits for a stream. `take` is for a thread alone, and gives it the slot that it used last. */
 bool weir_staging_try(weir_stream *stream, int64_t bytes, weir_lease *out);
 weir_status weir_staging_take(weir_stream *stream, int64_t bytes, weir_lease *out);
 

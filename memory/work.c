@@ -188,6 +188,19 @@ weir_status weir_work_run(weir_work *work) {
   return status;
 }
 
+void weir_work_abandon(const weir_work *work, weir_status status) {
+  weir_failure cause = {WEIR_OK, ""};
+  weir_failure_keep(&cause, status);
+  /* Work still queued on a CPU stream would see the damage too early, or heal it. */
+  for (size_t i = 0; i < work->count;) {
+    weir_lock();
+    weir_mark mark = weir_record_cpu_work(&work->accesses[i].buffer->record);
+    weir_unlock();
+    if (!mark.timeline || weir_mark_wait(mark) != WEIR_OK) i++;
+  }
+  weir_ignore(weir_damage_apply(work->accesses, work->count, weir_failure_raise(&cause)));
+}
+
 weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out) {
   weir_stream *stream = work->stream;
   weir_buffer *buffer;

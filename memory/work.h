@@ -53,6 +53,9 @@ struct weir_work {
  * the outputs were marked as damaged or left alone. */
 weir_status weir_work_run(weir_work *work);
 
+/* Marks the outputs of refused work as damaged after all. Allocates nothing, so it can't fail. */
+void weir_work_abandon(const weir_work *work, weir_status status);
+
 /* Gives the body memory at its stream's place that lasts as long as the work. */
 weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out);
 

@@ -107,4 +107,9 @@ static void check_no_starvation(int count, int64_t bytes) {
 }
 
 TestOnGpu(staging, one_stalled_context_starves_no_other) { check_no_starvation(1, 136 * MIB); }
-TestOnGpu(staging, several_stalled_contexts_starve_no_other) { check_no_starvation(7, 36 * MIB); }
+Test(staging, several_stalled_contexts_starve_no_other) {
+  /* Streams share 8 hardware queues by default, where a held one would stall its neighbours. */
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+  need_gpu();
+  check_no_starvation(7, 36 * MIB);
+}

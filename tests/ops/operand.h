@@ -8,7 +8,7 @@
 #define TEST_ON_BOTH(suite, name)                                                                  \
   static void name(weir_place place, weir_context *ctx);                                           \
   Test(suite, name##_on_cpu) { run_at(weir_cpu(), name); }                                         \
-  Test(suite, name##_on_gpu, .init = need_gpu) { run_at(weir_cuda(0), name); }                     \
+  TestOnGpu(suite, name##_on_gpu) { run_at(weir_cuda(0), name); }                                  \
   static void name(weir_place place, weir_context *ctx)
 
 void run_at(weir_place place, void (*test)(weir_place, weir_context *));

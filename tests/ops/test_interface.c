@@ -126,7 +126,7 @@ TEST_ON_BOTH(op, a_failure_has_its_own_message_and_marks_the_output_until_overwr
   RELEASE(out, derived, host, corner);
 }
 
-Test(op, a_wrong_place_or_a_missing_kernel_is_named, .init = need_gpu) {
+TestOnGpu(op, a_wrong_place_or_a_missing_kernel_is_named) {
   weir_context *gpu = new_context(weir_cuda(0)), *cpu = new_context(weir_cpu());
   weir_tensor *on_gpu = new_pattern(weir_cuda(0), 64, 1), *on_cpu = new_pattern(weir_cpu(), 64, 2);
   weir_tensor *pinned = new_pattern(weir_pinned(), 64, 3);
@@ -222,7 +222,7 @@ static weir_status ask_for_cublas(weir_context *ctx, void **handle) {
   return finish(weir_op_run(ctx, &op, NULL, NULL, (const void *)&handle), ctx);
 }
 
-Test(op, each_context_has_a_cublas_handle_that_is_set_anew, .init = need_gpu) {
+TestOnGpu(op, each_context_has_a_cublas_handle_that_is_set_anew) {
   weir_context *contexts[] = {new_context(weir_cuda(0)), new_context(weir_cuda(0))};
   void *handles[4] = {0};
   for (int i = 0; i < COUNT(handles); i++) OK(ask_for_cublas(contexts[i % 2], &handles[i]));

@@ -168,7 +168,7 @@ Test(matmul, a_library_that_isnt_openblas_is_named) {
 }
 
 #ifndef WEIR_SIMULATED
-Test(matmul, a_missing_cublas_is_named, .init = need_gpu) {
+TestOnGpu(matmul, a_missing_cublas_is_named) {
   check_absent(weir_cuda(0), "WEIR_CUBLAS", "/nonexistent/libcublas.so", "can't be loaded");
 }
 #endif

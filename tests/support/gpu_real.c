@@ -32,11 +32,6 @@ static void require(cudaError_t error, const char *what) {
     gpu_set_current_device(previous);                                                              \
   } while (0)
 
-/* Streams share 8 hardware queues by default, and a held stream would stall its neighbours. */
-__attribute__((constructor)) static void separate_streams(void) {
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-}
-
 static gpu_hold *start_hold(int device, void *stream, int milliseconds) {
   gpu_hold *hold = &holds[atomic_fetch_add(&next_hold, 1) % HOLDS];
   hold->flags.released = hold->flags.ended = 0;
