@@ -43,3 +43,4 @@ test('threads', executable('threads-sim', threads_source, dependencies: sim_dep)
 
 subdir('guest')
 subdir('fuzz')
+subdir('model')

@@ -1,0 +1,138 @@
+/* The program's threads. They take steps in turn, or make calls at once whose order can't matter.
+ * Lane 0 is the main thread. */
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "world.h"
+
+enum { LANE_ACTIONS = 5, ADDITIONS = 4 };
+
+static struct lane {
+  sem_t go, done;
+  void (*job)(void);
+  int count;
+  action actions[LANE_ACTIONS];
+} lanes[LANES];
+
+static _Thread_local struct lane *self;
+
+static void await(sem_t *signal) {
+  while (sem_wait(signal) != 0) continue;
+}
+
+static void *serve(void *lane) {
+  for (self = lane;; sem_post(&self->done)) {
+    await(&self->go);
+    self->job();
+  }
+  return NULL;
+}
+
+void lanes_start(void) {
+  self = lanes;
+  for (struct lane *lane = lanes + 1; lane < lanes + LANES; lane++) {
+    pthread_t thread;
+    sem_init(&lane->go, 0, 0);
+    sem_init(&lane->done, 0, 0);
+    REQUIRE(pthread_create(&thread, NULL, serve, lane) == 0, "can't start a thread");
+    pthread_detach(thread);
+  }
+}
+
+bool is_lane(void) { return self != NULL; }
+
+static void run_on_lanes(int first, int end, void (*job)(void)) {
+  for (int i = first ? first : 1; i < end; i++) {
+    lanes[i].job = job;
+    sem_post(&lanes[i].go);
+  }
+  if (first == 0) job();
+  for (int i = first ? first : 1; i < end; i++) await(&lanes[i].done);
+}
+
+void run_on_lane(int lane, void (*step)(void)) { run_on_lanes(lane, lane + 1, step); }
+
+/* Allocates and releases while the other lanes do. */
+static void copy_by_way_of_new_tensor(const action *call) {
+  weir_place to = call->dst.buffer->place;
+  weir_tensor *stop;
+  MUST(weir_tensor_create(WEIR_DTYPE_NONE, &stop));
+  MUST(weir_tensor_copy_from(stop, call->src.handle, to, call->ctx));
+  MUST(weir_tensor_copy_from(call->dst.handle, stop, to, NULL));
+  weir_tensor_release(stop);
+}
+
+static void issue_own_actions(void) {
+  for (const action *call = self->actions; call < self->actions + self->count; call++)
+    if (call->verb == COPY && call->seed % 3 == 0)
+      copy_by_way_of_new_tensor(call);
+    else
+      MUST(action_issue(call));
+}
+
+static void run_together(void) {
+  run_on_lanes(0, LANES, issue_own_actions);
+  for (struct lane *lane = lanes; lane < lanes + LANES; lane++)
+    while (lane->count > 0) action_drop(&lane->actions[--lane->count]);
+}
+
+static bool is_free(const tensor *t, int lane, bool writes) {
+  if (t->buffer && t->buffer->suspect) return false;
+  for (int64_t i = 0; i < numel(t); i++) {
+    const cell *c = cell_at(t, i);
+    if ((c->writers | (writes ? c->readers : 0)) & ~(1 << lane)) return false;
+  }
+  return true;
+}
+
+static void occupy(const tensor *t, int lane, bool writes) {
+  for (int64_t i = 0; i < numel(t); i++) {
+    cell *c = cell_at(t, i);
+    *(writes ? &c->writers : &c->readers) |= 1 << lane;
+  }
+}
+
+static void assign(int lane, action *call) {
+  NOTE("on thread %d, at once:", lane);
+  action_note("  ", call);
+  model_apply(call);
+  lanes[lane].actions[lanes[lane].count++] = *call;
+}
+
+/* No lane writes an element that another touches, though their views may interleave. */
+void step_concurrent(void) {
+  static const verb verbs[] = {COPY, COPY, COPY, WRITE, READ, READ, FILL, ADD, PASS};
+  action call;
+  for (int i = 0; i < LANES * LANE_ACTIONS; i++) {
+    int lane = i % LANES;
+    if (!action_draw(verbs[below(LENGTH(verbs))], &call)) continue;
+    if (!is_free(&call.dst, lane, true) || !is_free(&call.src, lane, false) ||
+        !is_free(&call.other, lane, false)) {
+      action_drop(&call);
+      continue;
+    }
+    occupy(&call.dst, lane, true);
+    occupy(&call.src, lane, false);
+    occupy(&call.other, lane, false);
+    assign(lane, &call);
+  }
+  run_together();
+  for (buffer *b = model_buffers(); b; b = b->next)
+    for (int64_t i = 0; i < b->count; i++) b->cells[i].readers = b->cells[i].writers = 0;
+}
+
+/* All lanes double parts of one buffer. Any order gives one result, provided that they take turns.
+ */
+void step_contend(void) {
+  const tensor *base = any_tensor(true);
+  if (!base || base->buffer->suspect || weir_dtype_size(base->buffer->dtype) < 4) return;
+  for (int i = 0; i < LANES * ADDITIONS; i++) {
+    int64_t shape[2];
+    draw_shape(base->buffer->count, shape);
+    tensor part = view_of(base, shape, false, false);
+    action call = {ADD, part, retained(&part), .other = retained(&part)};
+    call.ctx = any_context(part.buffer->place, part.buffer->place, true);
+    assign(i % LANES, &call);
+  }
+  run_together();
+}

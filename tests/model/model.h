@@ -1,0 +1,85 @@
+/* The sequential model: what each element of each buffer holds if every call runs to completion in
+ * the order it was made. It never calls weir. Tensors are integer matrices. */
+#ifndef MODEL_H
+#define MODEL_H
+
+#include <stdatomic.h>
+
+#include "plain.h"
+#include "random.h"
+
+/* A result is as bad as the worst of its inputs. */
+typedef enum state { KNOWN, UNDEFINED, FAILED } state;
+
+typedef struct cell {
+  int64_t value;
+  uint8_t state;
+  uint8_t readers, writers; /* the lanes that touch it in a concurrent step */
+} cell;
+
+typedef struct buffer {
+  int id, references;
+  weir_place place;
+  weir_dtype dtype;
+  int64_t count;
+  /* weir may refuse more than the FAILED cells, since it tracks damage by ranges. It may refuse
+   * nothing in a buffer that isn't suspect. */
+  bool suspect;
+  char *outside; /* wrapped memory */
+  weir_sharing sharing;
+  atomic_int deletions;
+  struct buffer *next;
+  cell cells[];
+} buffer;
+
+typedef struct tensor {
+  weir_tensor *handle;
+  buffer *buffer;   /* NULL without storage */
+  weir_dtype given; /* the dtype that new storage keeps, if any */
+  int64_t offset, shape[2], strides[2];
+  bool is_view, read_only;
+} tensor;
+
+typedef enum verb { COPY, WRITE, READ, FILL, ADD, PASS, FAIL } verb;
+
+/* One call on existing storage. WRITE and READ use arrays. PASS is an op that copies through
+ * scratch memory, and FAIL one that fails. Operands that a verb lacks have no buffer. */
+typedef struct action {
+  verb verb;
+  tensor dst, src, other;
+  weir_context *ctx;
+  uint64_t seed;
+  int delay; /* microseconds */
+  /* Set by model_apply. */
+  bool may_fail;
+  cell *expected; /* READ */
+} action;
+
+buffer *model_allocate(weir_place place, weir_dtype dtype, int64_t count);
+/* All buffers since the last reset, released ones too. */
+buffer *model_buffers(void);
+void model_reset(void);
+
+tensor model_dense(buffer *storage, int64_t rows, int64_t columns);
+void model_apply(action *call);
+
+static inline bool on_gpu(weir_place place) { return place.kind == WEIR_PLACE_CUDA; }
+static inline int64_t numel(const tensor *t) { return t->shape[0] * t->shape[1]; }
+
+/* How many elements after the first the ith one lies, in row-major order. */
+static inline int64_t distance(const tensor *t, int64_t i) {
+  return i / t->shape[1] * t->strides[0] + i % t->shape[1] * t->strides[1];
+}
+
+static inline cell *cell_at(const tensor *t, int64_t i) {
+  return &t->buffer->cells[t->offset + distance(t, i)];
+}
+
+bool overlaps_itself(const tensor *t);
+bool ranges_meet(const tensor *a, const tensor *b);
+
+int64_t load(const void *array, weir_dtype dtype, int64_t index);
+void store(void *array, weir_dtype dtype, int64_t index, int64_t value);
+int64_t wrapped(int64_t value, weir_dtype dtype);
+
+#endif

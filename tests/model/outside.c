@@ -1,0 +1,251 @@
+/* Outside code: it wraps, maps and imports memory, and then reads and writes it unseen by weir. On
+ * a GPU it uses one raw stream for each buffer, and never waits. */
+#include <inttypes.h>
+
+#include "../../framework/dlpack_abi.h"
+#include "gpu.h"
+#include "world.h"
+
+enum { ARENA_BYTES = 8 << 20, MAX_RUN = 64, RAW_STREAMS = 2 };
+
+/* Outside memory, of which a program uses each byte for one purpose. */
+typedef struct arena {
+  char *start;
+  size_t used;
+} arena;
+
+/* A read that is queued on a raw stream. */
+typedef struct reading {
+  const buffer *source;
+  const void *data;
+  int64_t count;
+  cell expected[MAX_RUN];
+} reading;
+
+static arena arenas[2 + MAX_GPUS], mailbox; /* the mailbox is pinned, for raw copies */
+static void *raw_streams[MAX_GPUS][RAW_STREAMS], *scribblers[MAX_GPUS];
+static reading readings[MAX_STEPS];
+static int reading_count;
+
+void outside_start(void) {
+  arenas[WEIR_PLACE_CPU].start = must_allocate(ARENA_BYTES);
+  arenas[WEIR_PLACE_PINNED].start = gpu_malloc_pinned(ARENA_BYTES);
+  mailbox.start = gpu_malloc_pinned(ARENA_BYTES);
+  for (int device = 0; device < world.gpus; device++) {
+    arenas[WEIR_PLACE_CUDA + device].start = gpu_malloc(device, ARENA_BYTES);
+    scribblers[device] = gpu_stream_create(device);
+    for (int i = 0; i < RAW_STREAMS; i++) raw_streams[device][i] = gpu_stream_create(device);
+  }
+}
+
+void *raw_stream(int device, int64_t index) { return raw_streams[device][index % RAW_STREAMS]; }
+
+static void *stream_for(const buffer *b) { return raw_stream(b->place.device, b->id); }
+static size_t bytes_of(const buffer *b, int64_t count) {
+  return (size_t)count * weir_dtype_size(b->dtype);
+}
+
+static bool has_room(const arena *from, size_t bytes) { return from->used + bytes <= ARENA_BYTES; }
+
+static char *take(arena *from, size_t bytes) {
+  REQUIRE(has_room(from, bytes), "the test's arena is full");
+  from->used += (bytes + 7) / 8 * 8;
+  return from->start + from->used - (bytes + 7) / 8 * 8;
+}
+
+static void queue_raw_copy(const buffer *b, void *dst, const void *src, int64_t count) {
+  if (chance(30)) gpu_delay(b->place.device, stream_for(b), 20 + (int)below(100));
+  gpu_copy(b->place.device, stream_for(b), dst, src, bytes_of(b, count));
+}
+
+/* Both take neighbouring elements, of which the first is at `data` and in `cells`. */
+static void write_run(const buffer *b, cell *cells, char *data, int64_t count) {
+  char *host = on_gpu(b->place) ? take(&mailbox, bytes_of(b, count)) : data;
+  for (int64_t i = 0; i < count; i++) {
+    cells[i] = (cell){.value = wrapped((int64_t)rng_next(&world.random), b->dtype)};
+    store(host, b->dtype, i, cells[i].value);
+  }
+  if (on_gpu(b->place)) queue_raw_copy(b, data, host, count);
+}
+
+static void check_run(const buffer *b, const cell *cells, const void *data, int64_t count) {
+  for (int64_t i = 0; i < count; i++) check_cell(&cells[i], load(data, b->dtype, i), i);
+}
+
+static void read_run_on_gpu(const buffer *b, const cell *cells, const char *data, int64_t count) {
+  char *host = take(&mailbox, bytes_of(b, count));
+  reading *queued = &readings[reading_count++];
+  queued->source = b;
+  queued->data = host;
+  queued->count = count;
+  memcpy(queued->expected, cells, (size_t)count * sizeof *cells);
+  queue_raw_copy(b, host, data, count);
+}
+
+static void touch(const window *open) {
+  const tensor *view = &open->view;
+  const buffer *b = view->buffer;
+  bool writes = open->writable && chance(50);
+  if (!writes && b->suspect) return; /* nothing tells a raw pointer that a write failed */
+  int64_t first = below(numel(view)), count = view->shape[1] - first % view->shape[1];
+  count = view->strides[1] != 1 ? 1 : count < MAX_RUN ? count : MAX_RUN;
+  char *data = open->data + distance(view, first) * (int64_t)bytes_of(b, 1);
+  NOTE("outside code %s %s", writes ? "writes" : "reads", name(view).text);
+  if (writes)
+    write_run(b, cell_at(view, first), data, count);
+  else if (on_gpu(b->place))
+    read_run_on_gpu(b, cell_at(view, first), data, count);
+  else
+    for (int64_t i = 0; i < numel(view); i++)
+      check_cell(cell_at(view, i), load(open->data, b->dtype, distance(view, i)), i);
+}
+
+static window *any_window(bool open) {
+  int64_t index = below(WINDOWS);
+  for (int i = 0; i < WINDOWS && (world.windows[index].data != NULL) != open; i++)
+    index = (index + 1) % WINDOWS;
+  return &world.windows[index];
+}
+
+void step_touch(void) {
+  const window *open = any_window(true);
+  if (open->data) touch(open);
+}
+
+void window_close(window *open) {
+  if (!open->data) return;
+  NOTE("%s %s", open->mapped ? "unmap" : "outside code is done with", name(&open->view).text);
+  weir_dl_versioned *exported = (weir_dl_versioned *)open->exported;
+  if (open->mapped) MUST(weir_tensor_unmap(open->view.handle));
+  drop(&open->view);
+  if (exported) exported->deleter(exported);
+  *open = (window){0};
+}
+
+void step_close(void) {
+  window *open = any_window(true);
+  tensor imported = open->view;
+  if (open->exported && chance(30)) {
+    NOTE("import %s", name(&imported).text);
+    MUST(weir_tensor_from_dlpack(open->exported, NULL, &imported.handle));
+    open->exported = NULL;
+    imported.read_only = !open->writable;
+    imported.buffer->references++;
+    put_in_slot(imported);
+  }
+  window_close(open);
+}
+
+static void open_window(window fresh) {
+  window *place = any_window(false);
+  window_close(place);
+  *place = fresh;
+  if (chance(70)) touch(place);
+}
+
+/* Checks that weir has finished with the memory, and scribbles on it to expose any later read. */
+static void on_deletion(void *owner) {
+  buffer *b = owner;
+  REQUIRE(is_lane(), "the deleter of b%d ran on a thread of weir's", b->id);
+  REQUIRE(b->deletions++ == 0 && b->references == 0, "the deleter of b%d ran early or twice",
+          b->id);
+  int device = b->place.device;
+  if (!on_gpu(b->place)) {
+    if (!b->suspect) check_run(b, b->cells, b->outside, b->count);
+    memset(b->outside, 0xEE, bytes_of(b, b->count));
+  } else if (b->sharing == WEIR_SHARE_EXCLUSIVE) {
+    gpu_copy(device, scribblers[device], b->outside, mailbox.start, bytes_of(b, b->count));
+  }
+}
+
+static weir_stream *borrow_stream(const buffer *b) {
+  weir_stream *stream;
+  MUST(weir_stream_borrow(b->place, stream_for(b), &stream));
+  return stream;
+}
+
+void step_wrap(void) {
+  static const char *const sharings[] = {"fenced", "with a home stream", "exclusive"};
+  weir_place place = any_place();
+  arena *from = &arenas[(int)place.kind + place.device];
+  int64_t shape[] = {2 + below(2), world.scale / 3}, count = shape[0] * shape[1];
+  size_t most = 2 * (size_t)count * sizeof(int64_t);
+  if (!has_room(from, most) || !has_room(&mailbox, most)) return;
+  buffer *b = model_allocate(place, world.dtypes[below(2)], count);
+  b->outside = take(from, bytes_of(b, count));
+  b->sharing = (weir_sharing)(on_gpu(place) ? below(3) : below(2) * WEIR_SHARE_EXCLUSIVE);
+  tensor fresh = model_dense(b, shape[0], shape[1]);
+  fresh.read_only = chance(10);
+  NOTE("wrap %s, %s", name(&fresh).text, sharings[b->sharing]);
+  write_run(b, b->cells, b->outside, count);
+
+  weir_share_options options = {sizeof options, b->sharing, fresh.read_only, NULL, on_deletion, b};
+  if (on_gpu(place) && b->sharing != WEIR_SHARE_FENCED) options.stream = borrow_stream(b);
+  MUST(weir_tensor_wrap(b->outside, b->dtype, 2, shape, NULL, place, &options, &fresh.handle));
+  weir_stream_release(options.stream);
+  if (b->sharing != WEIR_SHARE_EXCLUSIVE && chance(80))
+    open_window((window){whole_of(&fresh), b->outside, .writable = true});
+  put_in_slot(fresh);
+}
+
+static window draw_window(const tensor *base) {
+  int64_t shape[2];
+  draw_shape(base->buffer->count, shape);
+  bool writable = !base->read_only && chance(60);
+  return (window){view_of(base, shape, chance(50), false), .writable = writable};
+}
+
+static void open_if_granted(window fresh, weir_status status) {
+  check_status(status, fresh.view.buffer->suspect);
+  for (int64_t i = 0; i < numel(&fresh.view) && status == WEIR_OK; i++)
+    REQUIRE(cell_at(&fresh.view, i)->state != FAILED, "a failed write was handed out");
+  if (status == WEIR_OK)
+    open_window(fresh);
+  else
+    drop(&fresh.view);
+}
+
+void step_map(void) {
+  const tensor *base = any_tensor(false);
+  if (!base || on_gpu(base->buffer->place)) return;
+  window fresh = draw_window(base);
+  NOTE("map %s to %s", name(&fresh.view).text, fresh.writable ? "write" : "read");
+  void *data = NULL;
+  weir_status status =
+      weir_tensor_map(fresh.view.handle, fresh.writable ? WEIR_MAP_WRITE : WEIR_MAP_READ, &data);
+  fresh.data = data;
+  fresh.mapped = true;
+  open_if_granted(fresh, status);
+}
+
+void step_export(void) {
+  const tensor *base = any_tensor(false);
+  if (!base) return;
+  window fresh = draw_window(base);
+  weir_share_options options = {sizeof options, .read_only = !fresh.writable};
+  if (on_gpu(base->buffer->place) && chance(50)) {
+    options.sharing = WEIR_SHARE_STREAM;
+    options.stream = borrow_stream(base->buffer);
+  }
+  NOTE("export %s%s%s", name(&fresh.view).text, fresh.writable ? "" : ", read-only",
+       options.stream ? ", with a home stream" : "");
+  weir_status status = weir_tensor_to_dlpack(fresh.view.handle, &options, &fresh.exported);
+  weir_stream_release(options.stream);
+  if (status == WEIR_OK) fresh.data = ((weir_dl_versioned *)fresh.exported)->dl_tensor.data;
+  open_if_granted(fresh, status);
+}
+
+void outside_finish(void) {
+  for (const reading *done = readings; done < readings + reading_count; done++) {
+    NOTE("check what outside code read from b%d", done->source->id);
+    check_run(done->source, done->expected, done->data, done->count);
+  }
+  reading_count = 0;
+  for (const buffer *b = model_buffers(); b; b = b->next) {
+    REQUIRE(!b->outside || b->deletions == 1, "the deleter of b%d never ran", b->id);
+    if (b->outside && on_gpu(b->place))
+      gpu_stream_synchronize(b->place.device, scribblers[b->place.device]);
+  }
+  mailbox.used = 0;
+  for (int i = 0; i < LENGTH(arenas); i++) arenas[i].used = 0;
+}
