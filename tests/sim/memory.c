@@ -212,6 +212,11 @@ void sim_free(int device, void *data) {
   end_life(&data);
 }
 
+size_t sim_free_bytes(int device) {
+  SIM_LOCK;
+  return used[device] < sim.device_bytes ? sim.device_bytes - used[device] : 0;
+}
+
 weir_status sim_pin(int device, void *data, size_t bytes) {
   SIM_CALL(SIM_PIN, device);
   SIM_REQUIRE(data && bytes > 0, "%zu bytes at %p can't be pinned", bytes, data);

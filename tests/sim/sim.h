@@ -128,6 +128,7 @@ void sim_act_as_application(bool acting);
 /* Memory outside weir's pool, as from cudaMalloc. Freeing it waits for the device. */
 void *sim_malloc(int device, size_t bytes);
 void sim_free(int device, void *data);
+size_t sim_free_bytes(int device);
 int sim_current_device(void);
 void sim_set_current_device(int device);
 

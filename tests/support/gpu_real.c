@@ -101,6 +101,12 @@ void *gpu_malloc_pinned(size_t bytes) {
 
 void gpu_free_pinned(void *data) { RAW(cudaFreeHost(data)); }
 
+size_t gpu_free_bytes(int device) {
+  size_t available = 0, total = 0;
+  RAW_ON(device, cudaMemGetInfo(&available, &total));
+  return available;
+}
+
 void gpu_copy(int device, void *stream, void *dst, const void *src, size_t bytes) {
   RAW_ON(device, cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, stream));
 }

@@ -72,6 +72,8 @@ void gpu_free_pinned(void *data) {
   free(data);
 }
 
+size_t gpu_free_bytes(int device) { return sim_free_bytes(device); }
+
 void gpu_copy(int device, void *stream, void *dst, const void *src, size_t bytes) {
   weir_dma dma = {.dst = dst, .src = src, .width = bytes, .rows = 1};
   RAW(weir_driver.copy(device, stream, &dma));
