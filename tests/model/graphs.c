@@ -37,6 +37,26 @@ static void record(graph *recorded, const action *call) {
   add_references(call, 1);
 }
 
+static bool is_on_gpu(const tensor *t) { return t->buffer && on_gpu(t->buffer->place); }
+
+/* Other contexts run at once. Only the capturing stream and shared device memory may be refused. */
+static void work_beside_capture(const weir_context *capturing) {
+  action call;
+  if (!action_draw(chance(70) ? COPY : PASS, &call)) return;
+  void *stream = weir_stream_handle(weir_context_stream(call.ctx));
+  if (call.ctx && stream != weir_stream_handle(weir_context_stream(capturing))) {
+    action_note("  meanwhile, ", &call);
+    weir_status status = action_issue(&call);
+    bool is_shared = (is_on_gpu(&call.dst) && call.dst.buffer->was_shared) ||
+                     (is_on_gpu(&call.src) && call.src.buffer->was_shared);
+    if (status != WEIR_ERROR_STATE || !is_shared) {
+      model_apply(&call);
+      check_status(status, call.may_fail);
+    }
+  }
+  action_drop(&call);
+}
+
 void step_capture(void) {
   static const verb verbs[] = {COPY, COPY, COPY, FILL, ADD, PASS};
   weir_place place = any_place();
@@ -54,6 +74,9 @@ void step_capture(void) {
     call.ctx = ctx;
     if (suits(&call, ctx)) record(recorded, &call);
     action_drop(&call);
+    if (chance(15)) work_beside_capture(ctx);
+    if (chance(5)) step_close();
+    if (chance(3)) step_release();
   }
   MUST(weir_graph_end(ctx, &recorded->handle));
 }

@@ -62,10 +62,34 @@ static void copy_by_way_of_new_tensor(const action *call) {
   weir_tensor_release(stop);
 }
 
+/* Captures while the other lanes work. */
+static void copy_by_way_of_graph(action call) {
+  weir_graph *recorded;
+  weir_place to = call.dst.buffer->place;
+  MUST(weir_context_create(on_gpu(to) ? to : call.src.buffer->place, &call.ctx));
+  MUST(weir_graph_begin(call.ctx));
+  MUST(action_issue(&call));
+  MUST(weir_graph_end(call.ctx, &recorded));
+  weir_context_release(call.ctx);
+  MUST(weir_graph_replay(recorded));
+  weir_graph_release(recorded);
+}
+
+/* A capture can't run beside a fence. */
+static bool may_capture(const action *call) {
+  for (const buffer *b = model_buffers(); b; b = b->next)
+    if (b->was_shared && on_gpu(b->place)) return false;
+  weir_place to = call->dst.buffer->place, from = call->src.buffer->place;
+  if (on_gpu(to) == on_gpu(from)) return on_gpu(to) && to.device == from.device;
+  return to.kind == WEIR_PLACE_PINNED || from.kind == WEIR_PLACE_PINNED;
+}
+
 static void issue_own_actions(void) {
   for (const action *call = self->actions; call < self->actions + self->count; call++)
     if (call->verb == COPY && call->seed % 3 == 0)
       copy_by_way_of_new_tensor(call);
+    else if (call->verb == COPY && call->seed % 3 == 1 && may_capture(call))
+      copy_by_way_of_graph(*call);
     else
       MUST(action_issue(call));
 }

@@ -25,7 +25,8 @@ typedef struct buffer {
   /* weir may refuse more than the FAILED cells, since it tracks damage by ranges. It may refuse
    * nothing in a buffer that isn't suspect. */
   bool suspect;
-  char *outside; /* wrapped memory */
+  bool was_shared; /* exported, or wrapped and not exclusive */
+  char *outside;   /* wrapped memory */
   weir_sharing sharing;
   atomic_int deletions;
   struct buffer *next;

@@ -175,6 +175,7 @@ void step_wrap(void) {
   b->outside = take(from, bytes_of(b, count));
   b->sharing = (weir_sharing)(on_gpu(place) ? below(3) : below(2) * WEIR_SHARE_EXCLUSIVE);
   tensor fresh = model_dense(b, shape[0], shape[1]);
+  b->was_shared = b->sharing != WEIR_SHARE_EXCLUSIVE;
   fresh.read_only = chance(10);
   NOTE("wrap %s, %s", name(&fresh).text, sharings[b->sharing]);
   write_run(b, b->cells, b->outside, count);
@@ -227,6 +228,7 @@ void step_export(void) {
     options.sharing = WEIR_SHARE_STREAM;
     options.stream = borrow_stream(base->buffer);
   }
+  base->buffer->was_shared = true;
   NOTE("export %s%s%s", name(&fresh.view).text, fresh.writable ? "" : ", read-only",
        options.stream ? ", with a home stream" : "");
   weir_status status = weir_tensor_to_dlpack(fresh.view.handle, &options, &fresh.exported);
