@@ -150,7 +150,7 @@ static void a_replay_is_ordered_with_outside_code(weir_context *ctx) {
 static void everything_can_be_released_under_a_queued_replay(weir_context *unused) {
   (void)unused;
   weir_context *ctx = new_context(weir_cuda(0));
-  weir_tensor *src = on_gpu(1), *dst = on_gpu(2);
+  weir_tensor *src = on_gpu(1), *dst = on_gpu(2), *junk = on_gpu(3);
   weir_graph *graph = capture_copy(dst, src, ctx);
   FAILS(weir_tensor_copy_from(dst, dst, weir_pinned(), ctx), WEIR_ERROR_INVALID, "graph");
   OK(weir_graph_replay(graph)); /* the first launch may wait */
@@ -161,11 +161,14 @@ static void everything_can_be_released_under_a_queued_replay(weir_context *unuse
   OK(weir_graph_replay(graph));
   weir_graph_release(graph);
   weir_tensor *fresh[8];
-  for (int i = 0; i < COUNT(fresh); i++) fresh[i] = on_gpu(3);
+  for (int i = 0; i < COUNT(fresh); i++) {
+    fresh[i] = new_unallocated(WEIR_UINT8);
+    OK(weir_tensor_copy_from(fresh[i], junk, weir_cuda(0), NULL));
+  }
   let_go(held);
   CHECK_PATTERN(dst, 1, NULL);
   release_tensors(fresh, COUNT(fresh));
-  RELEASE(dst);
+  RELEASE(dst, junk);
 }
 
 static void a_failed_write_passes_through_a_replay(weir_context *ctx) {
