@@ -67,11 +67,20 @@ want_build_tools() {
   want ninja-build has ninja
 }
 
+has_python_headers() {
+  python3 -c 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
+}
+
+can_build_python() {
+  has_python_headers && python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))'
+}
+
 want_test_tools() {
   want_build_tools
   want python3 has python3
   want pkg-config has pkg-config
   install_wanted # the probes below need these
+  want python3-dev has_python_headers
   want libcriterion-dev pkg-config --exists criterion
   want libopenblas0 python3 -c 'import ctypes; ctypes.CDLL("libopenblas.so.0")'
 }
@@ -117,9 +126,10 @@ configure() {
 
 # The build that benchmarks/run and tests/run share.
 configure_local() {
-  local tests=disabled
+  local tests=disabled python=disabled
   if pkg-config --exists criterion 2>/dev/null; then tests=enabled; fi
-  configure "$local_build" -Dtests=$tests -Darchitectures="$(local_architectures)"
+  if can_build_python; then python=enabled; fi
+  configure "$local_build" -Dtests=$tests -Dpython=$python -Darchitectures="$(local_architectures)"
 }
 
 # build DIR [TARGET...]
@@ -138,6 +148,20 @@ run_tests() {
 
 # Tests the command line and the output of a build's weir-bench.
 check_bench() { python3 "$root/tests/bench/check_cli.py" "$1/benchmarks/weir-bench"; }
+
+# Sets pytest_python. The python3 on PATH comes first, since it is the one that has PyTorch, CuPy
+# and JAX if any does.
+choose_pytest() {
+  can_build_python || fail "the Python package needs Python 3.10 or later, not $(python3 -V)"
+  pytest_python=python3
+  python3 -c 'import pytest, ml_dtypes, safetensors, numpy
+assert numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.5"' 2>/dev/null && return
+  python_tools pytest pytest 'numpy>=2.2.5' ml_dtypes safetensors
+  pytest_python=$root/build/pytest/bin/python
+}
+
+# Tests a build's Python package, after choose_pytest.
+check_python() { PYTHONPATH=$1/python "$pytest_python" -m pytest -q "$root/tests/python"; }
 
 # sources PATTERN...: the project's files that match, relative to the root and ended by NULs.
 sources() { git -C "$root" ls-files -z --cached --others --exclude-standard -- "$@"; }
