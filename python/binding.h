@@ -51,9 +51,11 @@ extern PyObject *error_type, *export_error_type;
 bool errors_add(PyObject *module);
 
 /* Unless `status` is WEIR_OK, raises `type` with the thread's message. */
-bool succeeded_or_raise(weir_status status, PyObject *type);
+void raise_failure(weir_status status, PyObject *type);
+
 static inline bool succeeded(weir_status status) {
-  return status == WEIR_OK || (succeeded_or_raise(status, error_type), false);
+  raise_failure(status, error_type);
+  return status == WEIR_OK;
 }
 
 /* Raises TypeError: "expected `what`, not" the type of `given`. */

@@ -24,8 +24,8 @@ bool errors_add(PyObject *module) {
   return ok;
 }
 
-bool succeeded_or_raise(weir_status status, PyObject *type) {
-  if (status == WEIR_OK) return true;
+void raise_failure(weir_status status, PyObject *type) {
+  if (status == WEIR_OK) return;
   const char *text = weir_last_error(); /* may be cut inside a character */
   PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
   PyObject *error = message ? PyObject_CallFunctionObjArgs(type, message, NULL) : NULL;
@@ -34,7 +34,6 @@ bool succeeded_or_raise(weir_status status, PyObject *type) {
   Py_XDECREF(name);
   Py_XDECREF(error);
   Py_XDECREF(message);
-  return false;
 }
 
 bool wrong_type(const char *what, PyObject *given) {

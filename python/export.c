@@ -14,7 +14,7 @@ typedef struct request {
 } request;
 
 static bool exported(weir_status status) {
-  succeeded_or_raise(status, export_error_type);
+  raise_failure(status, export_error_type);
   return status == WEIR_OK;
 }
 

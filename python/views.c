@@ -59,7 +59,7 @@ PyObject *tensor_as_strided(PyObject *self, PyObject *args, PyObject *keywords) 
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&O&|L:as_strided", names, read_ints, &shape,
                                    read_ints, &strides, &offset))
     return NULL;
-  weir_tensor *tensor = settled(self), *view;
+  weir_tensor *tensor = settled(self), *view = NULL;
   if (!tensor) return NULL;
   weir_status status =
       shape.count == strides.count

@@ -43,6 +43,11 @@ def test_round_trips(torch, place):
         assert_same_bits(exported.cpu().numpy(), array.view("uint8"))
 
 
+def test_a_reversed_view_goes_as_a_copy(torch, place):
+    ours = weir.Tensor().copy_from(np.arange(4), place)
+    assert torch.from_dlpack(ours[::-1], copy=True).tolist() == [3, 2, 1, 0]
+
+
 @pytest.fixture(params=["default", "side"])
 def stream(request, gpu, torch):
     return torch.cuda.Stream() if request.param == "side" else torch.cuda.default_stream()
