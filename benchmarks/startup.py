@@ -64,7 +64,7 @@ def report(name: str, samples: list[float]) -> float:
     return median
 
 
-def race(nvcc: str, samples: int) -> None:
+def race(nvcc: str, samples: int, interpreter: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source, bare = Path(folder, "bare.c"), str(Path(folder, "bare"))
         source.write_text(BARE)
@@ -73,6 +73,7 @@ def race(nvcc: str, samples: int) -> None:
     floor = report("first copy, bare CUDA program", [times[0] for times in rounds[1:]])
     ours = report("first copy, Python with weir", [times[1] for times in rounds[1:]])
     print(f"{'ratio':32}{ours / floor:8.2f}")
+    print(f"{'ratio, less Python alone':32}{(ours - interpreter) / floor:8.2f}")
 
 
 def main() -> None:
@@ -83,12 +84,13 @@ def main() -> None:
         parser.error(f"--samples must be at least 1, not {samples}")
 
     report("import weir", [1000 * float(first_line(python(IMPORT))[0]) for _ in range(samples)])
-    report("Python alone", [first_line(python("print(flush=True)"))[1] for _ in range(samples)])
+    idle = [first_line(python("print(flush=True)"))[1] for _ in range(samples)]
+    interpreter = report("Python alone", idle)
     # Asked in a child, since a process that keeps the driver open makes the others start faster.
     gpus = int(first_line(python("import weir; print(weir.device_count())"))[0])
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if gpus and nvcc:
-        race(nvcc, samples)
+        race(nvcc, samples, interpreter)
     else:
         print("first copy: skipped, since there is no", "nvcc" if gpus else "GPU")
 

@@ -16,7 +16,8 @@ typedef struct dl_tensor {
   void *data;
   int32_t device_type, device_id;
   int32_t ndim;
-  uint32_t dtype;
+  uint8_t code, bits;
+  uint16_t lanes;
   int64_t *shape, *strides;
   uint64_t byte_offset;
 } dl_tensor;

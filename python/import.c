@@ -132,14 +132,26 @@ static weir_status wrap(managed_tensor managed, const import *self, weir_tensor 
                            : weir_tensor_from_dlpack_legacy(managed.legacy, &options, out);
 }
 
+/* Mends what known producers describe wrongly. The struct is the consumer's own by now. */
+static void mend(dl_tensor *tensor, const import *self) {
+  /* PyTorch tells of pinned memory in __dlpack_device__ only. */
+  if (tensor->device_type == DL_CPU && self->device_type == DL_PINNED)
+    tensor->device_type = DL_PINNED;
+
+  /* CuPy divides a negative byte stride by the element's size as if it were unsigned. */
+  uint64_t size = tensor->bits / 8, bytes;
+  if (tensor->device_type != DL_CUDA || !tensor->strides || tensor->ndim > WEIR_MAX_RANK) return;
+  for (int i = 0; i < tensor->ndim; i++)
+    if (!__builtin_mul_overflow(tensor->strides[i], size, &bytes) && bytes > INT64_MAX)
+      tensor->strides[i] = (int64_t)bytes / (int64_t)size;
+}
+
 static PyObject *consume(PyObject *capsule, const import *self) {
   managed_tensor managed;
   dl_tensor *description;
   if (!open_capsule(capsule, &managed, &description)) return NULL;
   const char *used = managed.versioned ? "used_" VERSIONED_CAPSULE : "used_" LEGACY_CAPSULE;
-  /* PyTorch tells of pinned memory in __dlpack_device__ only. */
-  if (description && description->device_type == DL_CPU && self->device_type == DL_PINNED)
-    description->device_type = DL_PINNED;
+  if (description) mend(description, self);
   if (description && self->stream && !self->exclusive &&
       !add_home(&managed, description, self->stream))
     return NULL;
