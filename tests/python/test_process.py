@@ -28,10 +28,11 @@ def test_100000_cycles_leave_memory_and_references_flat(device):
         references = [sys.getrefcount(thing) for thing in (array, ctx, weir.Tensor)]
         return references, weir.memory_stats(device)["in_use"], resident_bytes()
 
-    *before, resident_before = cycle(5_000)
-    *after, resident_after = cycle(100_000)
-    assert after == before
-    assert resident_after - resident_before < 2 << 20  # malloc's least block each time is 3 MiB
+    references, in_use, resident = zip(*map(cycle, (5_000, 100_000, 100_000, 100_000)))
+    assert references == references[:1] * 4 and len(set(in_use)) == 1
+    # Caches may reach a new high in some round, but a leak adds at least 3 MiB in every one.
+    assert np.diff(resident).min() < 1 << 20
+    assert resident[-1] - resident[0] < 16 << 20
 
 
 def test_refusals_leak_no_references():
