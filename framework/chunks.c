@@ -92,13 +92,6 @@ bool weir_cutter_next(weir_cutter *cutter, weir_chunk *chunk) {
   return true;
 }
 
-bool weir_chunk_is_inline(const weir_chunk *chunk) {
-  const weir_loop *piece = weir_chunk_piece(chunk, 0);
-  int near = WEIR_DST + WEIR_SRC - chunk->plans->remote;
-  return chunk->bytes <= WEIR_INLINE_BYTES && chunk->count == 1 &&
-         piece->dtype[near] == chunk->plans->wire && weir_loop_is_dense(piece, near);
-}
-
 int weir_chunk_parts(const weir_chunk *chunk, int64_t bytes) {
   if (chunk->bytes <= bytes) return 1;
   int64_t parts = weir_ceil_div(chunk->bytes, bytes);

@@ -41,9 +41,6 @@ static inline const weir_loop *weir_chunk_piece(const weir_chunk *chunk, size_t 
 /* What a piece takes up in the slot. */
 int64_t weir_piece_bytes(const weir_loop *piece, weir_dtype wire);
 
-/* Tells whether a chunk is one plain run of bytes, few enough to travel inside a command. */
-bool weir_chunk_is_inline(const weir_chunk *chunk);
-
 /* Into how many parts of about `bytes` a chunk divides. */
 int weir_chunk_parts(const weir_chunk *chunk, int64_t bytes);
 

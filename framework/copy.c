@@ -97,6 +97,17 @@ static bool same_way(const batch *self, size_t a, size_t b) {
                                       self->accesses[2 * b + (size_t)far].buffer->place));
 }
 
+static weir_work_body choose_mover(const weir_plan *plans, size_t count) {
+  if (count == 1 && weir_plan_is_word(plans)) return weir_move_word;
+  switch (plans->route) {
+  case WEIR_ROUTE_HOST: return weir_move_on_host;
+  case WEIR_ROUTE_STAGED_UP:
+  case WEIR_ROUTE_STAGED_DOWN: return weir_move_staged;
+  case WEIR_ROUTE_RELAY: return weir_move_relayed;
+  default: return weir_move_on_gpu;
+  }
+}
+
 static weir_work make_work(const batch *self, size_t first, size_t count) {
   weir_plan *plans = &self->plans[first];
   weir_work work = {WEIR_WORK_COPY, self->contexts[first]->stream,
@@ -104,10 +115,7 @@ static weir_work make_work(const batch *self, size_t first, size_t count) {
   work.state = plans;
   work.state_size = count * sizeof *plans;
   work.reports = plans->route == WEIR_ROUTE_STAGED_UP || plans->route == WEIR_ROUTE_STAGED_DOWN;
-  work.body = plans->route == WEIR_ROUTE_HOST      ? weir_move_on_host
-              : plans->route == WEIR_ROUTE_RELAY   ? weir_move_relayed
-              : weir_route_is_staged(plans->route) ? weir_move_staged
-                                                   : weir_move_on_gpu;
+  work.body = choose_mover(plans, count);
   if (plans->route != WEIR_ROUTE_HOST) return work;
   if (!work.stream->queue) work.stream = NULL; /* a CUDA stream can't run it, so the caller does */
   int64_t bytes = 0;

@@ -52,6 +52,17 @@ weir_status weir_move_on_gpu(weir_work *work, void *plans) {
   return flush(&self);
 }
 
+weir_status weir_move_word(weir_work *work, void *plans) {
+  const weir_plan *plan = plans;
+  uint32_t word = 0;
+  weir_loop leg;
+  weir_loop_assign(&leg, &plan->loop);
+  leg.data[WEIR_DST] = (char *)&word;
+  weir_cpu_copy(&leg, false);
+  return weir_driver.put(work->stream->place.device, work->stream->handle,
+                         plan->loop.data[WEIR_DST], word, (size_t)weir_plan_link_bytes(plan));
+}
+
 weir_status weir_move_chunk(const weir_stream *stream, const weir_chunk *chunk, int replaced,
                             char *slot) {
   mover self;

@@ -13,6 +13,7 @@ static inline size_t weir_work_plans(const weir_work *work) {
 
 weir_status weir_move_on_host(weir_work *work, void *plans);
 weir_status weir_move_on_gpu(weir_work *work, void *plans); /* pinned, device and peer routes */
+weir_status weir_move_word(weir_work *work, void *plans);   /* see weir_plan_is_word */
 weir_status weir_move_staged(weir_work *work, void *plans);
 weir_status weir_move_relayed(weir_work *work, void *plans);
 

@@ -135,7 +135,7 @@ weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor 
   launch self;
   self.input_count = known.input_count;
   self.count = known.input_count + known.output_count;
-  const weir_tensor *tensors[WEIR_MAX_OPERANDS] = {NULL};
+  const weir_tensor *tensors[WEIR_MAX_OPERANDS];
   for (int i = 0; i < self.count; i++)
     tensors[i] = i < self.input_count ? inputs[i] : outputs[i - self.input_count];
   WEIR_TRY(check(&known, tensors, &ctx));

@@ -11,7 +11,7 @@
 #include "move.h"
 #include "staging.h"
 
-enum { MAX_OPEN = WEIR_SLOTS / 2, PATIENCE_NS = 1000000, LAG = 10 };
+enum { MAX_OPEN = WEIR_SLOTS / 2, PATIENCE_NS = 1000000 };
 
 /* A chunk with its slot. */
 typedef struct parcel {
@@ -33,7 +33,6 @@ typedef struct pipeline {
   bool has_next;
   weir_chunk next;
   weir_failure failure;
-  bool link_lags;
   /* The parcels before `closed` are finished, those before `begun` have had a part taken, and those
    * before `opened` have a slot. */
   int64_t closed, begun, opened;
@@ -83,26 +82,12 @@ static bool open_parcel(pipeline *self, bool may_wait) {
   item->taken = 0;
   item->parts = item->unfinished = weir_chunk_parts(&item->chunk, self->pace.part_bytes);
   self->has_next = weir_cutter_next(&self->cutter, &self->next);
-  if (!self->is_upload)
-    send(self, item);
-  else if (weir_chunk_is_inline(&item->chunk))
-    weir_staging_go_pageable(&item->lease);
+  if (!self->is_upload) send(self, item);
   return true;
 }
 
-/* While the link is the slower side, a slot moves on to the shared cache before its turn comes.
- * Ordinary stores then spare the memory bandwidth that the link needs. */
-static void watch_link(pipeline *self, weir_mark sent) {
-  if (self->pace.lanes == 1 || self->closed < LAG || !sent.timeline) return;
-  sent.step -= LAG;
-  self->link_lags = weir_mark_poll(sent) == WEIR_PENDING;
-}
-
 static void close_parcel(pipeline *self, parcel *item) {
-  if (self->is_upload) {
-    send(self, item);
-    watch_link(self, item->moved);
-  }
+  if (self->is_upload) send(self, item);
   weir_staging_return(item->lease, item->moved);
   while (self->closed < self->begun && parcel_at(self, self->closed)->unfinished == 0)
     self->closed++;
@@ -144,10 +129,9 @@ static bool step(pipeline *self, parcel **own, bool may_wait) {
       self->is_upload ? find_upload(self, may_wait) : find_download(self, *own, may_wait);
   if (!item || !succeeds(self, WEIR_OK)) return false;
   int part = item->taken++;
-  bool streaming = self->pace.streaming && !self->link_lags;
   unlock(self);
   weir_chunk_copy(&item->chunk, part, item->parts, self->is_upload ? WEIR_DST : WEIR_SRC,
-                  item->lease.data, streaming);
+                  item->lease.data, self->pace.streaming);
   lock(self);
   if (--item->unfinished == 0) close_parcel(self, item);
   *own = item->taken < item->parts ? item : NULL;
@@ -173,7 +157,6 @@ weir_status weir_move_staged(weir_work *work, void *plans) {
   self.pace = weir_plan_pace(plans, weir_work_plans(work), weir_num_threads());
   atomic_init(&self.locked, true);
   self.failure.status = WEIR_OK;
-  self.link_lags = false;
   self.closed = self.begun = self.opened = 0;
   weir_cutter_init(&self.cutter, plans, weir_work_plans(work), self.pace.chunk_bytes);
   self.has_next = weir_cutter_next(&self.cutter, &self.next);

@@ -18,6 +18,15 @@ weir_route weir_plan_route(weir_place dst, weir_place src, bool peer) {
 
 static int64_t width(weir_dtype dtype) { return (int64_t)weir_dtype_size(dtype); }
 
+bool weir_plan_is_word(const weir_plan *plan) {
+  const weir_loop *loop = &plan->loop;
+  if (plan->route != WEIR_ROUTE_STAGED_UP || loop->axis[0].size > 4) return false;
+  int64_t bytes = weir_loop_numel(loop) * width(loop->dtype[WEIR_DST]);
+  return bytes <= 4 && bytes != 3 && plan->wire == loop->dtype[WEIR_DST] &&
+         ((uintptr_t)loop->data[WEIR_DST] & (uintptr_t)(bytes - 1)) == 0 &&
+         weir_loop_is_dense(loop, WEIR_DST);
+}
+
 void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *src, bool batched) {
   weir_loop *loop = &plan->loop;
   weir_loop_init(loop, (const weir_view *[]){dst, src}, 2);

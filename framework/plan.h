@@ -50,6 +50,9 @@ typedef struct weir_pace {
 
 weir_pace weir_plan_pace(const weir_plan *plans, size_t count, int threads);
 
+/* Tells whether an upload is one aligned word, which can travel inside a command. */
+bool weir_plan_is_word(const weir_plan *plan);
+
 /* What runs a simplified loop on a GPU. */
 weir_engine weir_plan_engine(const weir_loop *loop, int remote);
 

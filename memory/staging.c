@@ -1,7 +1,5 @@
 #include "staging.h"
 
-#include <stdlib.h>
-
 #include "blocks.h"
 
 enum { RESERVED = 8, SMALL = 64 * 1024 };
@@ -12,7 +10,6 @@ enum { REST = 16 };
 
 typedef struct weir_slot {
   char *data; /* NULL until first needed */
-  char *twin; /* as much pageable memory, likewise */
   int64_t used;
   const weir_timeline *user;
   weir_mark mark; /* the first `used` bytes are busy until then */
@@ -172,12 +169,6 @@ weir_status weir_staging_take(weir_stream *stream, int64_t bytes, weir_lease *ou
   }
 }
 
-void weir_staging_go_pageable(weir_lease *leased) {
-  weir_slot *slot = leased->slot;
-  if (!slot->twin) slot->twin = aligned_alloc(256, WEIR_SLOT_BYTES);
-  if (slot->twin) leased->data = slot->twin + (leased->data - slot->data);
-}
-
 void weir_staging_return(weir_lease leased, weir_mark until) {
   weir_lock();
   if (until.timeline) leased.slot->mark = until;
@@ -194,8 +185,7 @@ void weir_staging_trim(void) {
     weir_lock();
     char *data = !slot->leased && weir_mark_poll(slot->mark) != WEIR_PENDING ? slot->data : NULL;
     if (data) {
-      free(slot->twin);
-      slot->data = slot->twin = NULL;
+      slot->data = NULL;
       allocated--;
     }
     weir_unlock();

@@ -21,9 +21,6 @@ typedef struct weir_lease {
 bool weir_staging_try(weir_stream *stream, int64_t bytes, weir_lease *out);
 weir_status weir_staging_take(weir_stream *stream, int64_t bytes, weir_lease *out);
 
-/* Trades a lease's bytes for pageable ones that last as long, if there is memory for that. */
-void weir_staging_go_pageable(weir_lease *leased);
-
 /* Ends a lease whose bytes are in use until a mark of the same stream, or the zero mark. */
 void weir_staging_return(weir_lease lease, weir_mark until);
 

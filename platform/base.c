@@ -67,15 +67,14 @@ static weir_status stated_size(const char *name, const void *given, size_t first
 
 weir_status weir_struct_read(const char *name, const void *given, size_t first_size,
                              size_t known_size, void *out) {
-  memset(out, 0, known_size);
-  if (!given) return WEIR_OK;
-  size_t size;
-  WEIR_TRY(stated_size(name, given, first_size, &size));
+  size_t size = 0;
+  if (given) WEIR_TRY(stated_size(name, given, first_size, &size));
+  if (size < known_size) memset(out, 0, known_size);
   for (size_t i = known_size; i < size; i++)
     if (((const char *)given)[i] != 0)
       return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED, "%s sets a field that weir %s doesn't know", name,
                        WEIR_VERSION);
-  memcpy(out, given, size < known_size ? size : known_size);
+  if (given) memcpy(out, given, size < known_size ? size : known_size);
   return WEIR_OK;
 }
 

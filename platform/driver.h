@@ -27,11 +27,6 @@ typedef struct weir_launch {
   const void *argument;
 } weir_launch;
 
-/* An upload of up to this many bytes may come from pageable memory, which the driver then sends
- * inside the command, faster than a transfer. It may read that memory at any time until it is done.
- */
-#define WEIR_INLINE_BYTES 1024
-
 /* `rows` runs of `width` bytes, each side in pinned or device memory. With several rows, both
  * pitches are at least `width` and below 2^31. */
 typedef struct weir_dma {
@@ -82,6 +77,8 @@ typedef struct weir_driver_table {
   weir_status (*unpin)(int device, void *data);
 
   weir_status (*copy)(int device, void *stream, const weir_dma *dma);
+  /* Writes the low 1, 2 or 4 bytes of `value` to device memory that is aligned for them. */
+  weir_status (*put)(int device, void *stream, void *dst, uint32_t value, size_t bytes);
   /* Loads a kernel now, since its first launch would wait for a busy device. */
   weir_status (*load)(int device, const void *kernel);
   weir_status (*launch)(int device, void *stream, const weir_launch *launch);

@@ -35,7 +35,8 @@ static weir_point *take(weir_mark mark) {
 void weir_mark_complete(weir_mark mark) {
   weir_timeline *timeline = mark.timeline;
   pthread_mutex_lock(&timeline->lock);
-  if (mark.step > timeline->completed) timeline->completed = mark.step;
+  if (mark.step > timeline->completed)
+    atomic_store_explicit(&timeline->completed, mark.step, memory_order_release);
   pthread_mutex_unlock(&timeline->lock);
   if (timeline->device == WEIR_HOST) pthread_cond_broadcast(&timeline->advanced);
 }
@@ -173,7 +174,7 @@ weir_status weir_timeline_record(weir_timeline *timeline, void *stream, weir_mar
   weir_status status = claim_point(timeline, step, &point);
   if (status == WEIR_OK) status = weir_driver.event_record(timeline->device, point->event, stream);
   if (status == WEIR_OK) {
-    timeline->issued = step;
+    atomic_store_explicit(&timeline->issued, step, memory_order_release);
     *out = (weir_mark){timeline, step};
   }
   pthread_mutex_unlock(&timeline->recording);

@@ -82,7 +82,11 @@ weir_place weir_stream_place(const weir_stream *stream) {
   return stream ? stream->place : weir_cpu();
 }
 
-void *weir_stream_handle(const weir_stream *stream) { return stream ? stream->handle : NULL; }
+void *weir_stream_handle(const weir_stream *stream) {
+  if (!stream) return NULL;
+  if (!stream->lent && stream != weir_kernel_stream) ((weir_stream *)stream)->lent = true;
+  return stream->handle;
+}
 
 weir_gpu_queue weir_stream_queue(const weir_stream *stream) {
   int device = stream->place.device;
@@ -116,6 +120,7 @@ weir_status weir_stream_check(const weir_stream *stream) {
   if (stream->capture)
     return WEIR_FAIL(WEIR_ERROR_STATE, "this call can't be captured: the stream is capturing a "
                                        "graph, which takes pinned and device copies and ops only");
+  if (stream->owns_handle && !stream->lent) return WEIR_OK;
   bool capturing;
   WEIR_TRY(weir_driver.stream_capturing(device, stream->handle, &capturing));
   if (!capturing) return WEIR_OK;

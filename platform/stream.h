@@ -12,7 +12,8 @@ struct weir_stream {
   weir_queue *queue; /* a CPU stream's */
   void *handle;      /* a CUDA stream's */
   bool owns_handle;
-  pthread_mutex_t launching;              /* held while a kernel runs */
+  atomic_bool lent;          /* outside code has the handle, and so could begin a capture on it */
+  pthread_mutex_t launching; /* held while a kernel runs */
   _Atomic(struct weir_capture *) capture; /* set between weir_graph_begin and weir_graph_end */
 };
 

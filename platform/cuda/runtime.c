@@ -14,6 +14,8 @@ static struct {
   CUresult (*set_current)(CUcontext);
   CUresult (*record_all)(CUcontext, CUevent);
   CUresult (*wait_all)(CUcontext, CUevent);
+  CUresult (*set_16)(CUdeviceptr, unsigned short, size_t, CUstream);
+  CUresult (*set_32)(CUdeviceptr, unsigned, size_t, CUstream);
   CUresult (*stream_context)(CUstream, CUcontext *);
 } cu;
 
@@ -121,6 +123,8 @@ static weir_status find_driver_calls(void) {
   WEIR_TRY(find("cuCtxSetCurrent", 12000, (void *)&cu.set_current));
   WEIR_TRY(find("cuCtxRecordEvent", 12050, (void *)&cu.record_all));
   WEIR_TRY(find("cuCtxWaitEvent", 12050, (void *)&cu.wait_all));
+  WEIR_TRY(find("cuMemsetD16Async", 12000, (void *)&cu.set_16));
+  WEIR_TRY(find("cuMemsetD32Async", 12000, (void *)&cu.set_32));
   return find("cuStreamGetCtx", 12000, (void *)&cu.stream_context);
 }
 
@@ -313,6 +317,16 @@ static weir_status copy(int device, void *stream, const weir_dma *dma) {
                                      dma->rows, cudaMemcpyDefault, stream));
 }
 
+static int memset_word(void *stream, void *dst, uint32_t value, size_t bytes) {
+  if (bytes == 4) return (int)cu.set_32((CUdeviceptr)dst, value, 1, stream);
+  if (bytes == 2) return (int)cu.set_16((CUdeviceptr)dst, (unsigned short)value, 1, stream);
+  return (int)cudaMemsetAsync(dst, (unsigned char)value, 1, stream);
+}
+
+static weir_status put(int device, void *stream, void *dst, uint32_t value, size_t bytes) {
+  RETURN_ON_DEVICE(memset_word(stream, dst, value, bytes));
+}
+
 static weir_status load(int device, const void *kernel) {
   struct cudaFuncAttributes attributes;
   RETURN_RELAXED(cudaFuncGetAttributes(&attributes, kernel));
@@ -374,6 +388,7 @@ const weir_driver_table weir_driver = {
     .pin = pin,
     .unpin = unpin,
     .copy = copy,
+    .put = put,
     .load = load,
     .launch = launch,
     .capture_begin = capture_begin,

@@ -51,9 +51,6 @@ static void run_dma(const void *args) {
 static weir_status submit_dma(int device, void *stream, const weir_dma *dma, bool by_dma) {
   sim_range ranges[] = {{dma->dst, (dma->rows - 1) * dma->dst_pitch + dma->width, true},
                         {dma->src, (dma->rows - 1) * dma->src_pitch + dma->width, false}};
-  /* A short pageable source is read as late as any other. */
-  if (by_dma && dma->rows == 1 && dma->width <= WEIR_INLINE_BYTES && sim_is_pageable(dma->src))
-    ranges[1].bytes = 0;
   sim_work *work = sim_work_new(run_dma, dma, sizeof *dma, 2);
   for (int i = 0; i < 2; i++) work->accesses[i] = sim_access_new(device, ranges[i], by_dma);
   return sim_submit(sim_stream_of(device, stream), work);
@@ -71,6 +68,26 @@ weir_status sim_copy(int device, void *stream, const weir_dma *dma) {
   SIM_REQUIRE(sim_backing(dma->dst) != dma->dst || sim_backing(dma->src) != dma->src,
               "a copy from host to host would block");
   return submit_dma(device, stream, dma, true);
+}
+
+typedef struct word {
+  void *dst;
+  uint32_t value;
+  size_t bytes;
+} word;
+
+static void run_put(const void *args) {
+  const word *put = args;
+  memcpy(sim_backing(put->dst), &put->value, put->bytes);
+}
+
+weir_status sim_put(int device, void *stream, void *dst, uint32_t value, size_t bytes) {
+  SIM_CALL(SIM_COPY, device);
+  SIM_REQUIRE((bytes == 1 || bytes == 2 || bytes == 4) && (uintptr_t)dst % bytes == 0,
+              "%zu bytes at %p are no word", bytes, dst);
+  sim_work *work = sim_work_new(run_put, &(word){dst, value, bytes}, sizeof(word), 1);
+  work->accesses[0] = sim_access_new(device, (sim_range){dst, bytes, true}, false);
+  return sim_submit(sim_stream_of(device, stream), work);
 }
 
 static void run_loop(const void *args) {

@@ -205,6 +205,7 @@ const weir_driver_table weir_driver = {
     .pin = sim_pin,
     .unpin = sim_unpin,
     .copy = sim_copy,
+    .put = sim_put,
     .load = load,
     .launch = launch,
     .capture_begin = sim_capture_begin,

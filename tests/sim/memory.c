@@ -96,10 +96,6 @@ sim_access sim_access_new(int device, sim_range range, bool by_dma) {
   return (sim_access){range, in->id};
 }
 
-bool sim_is_pageable(const void *address) {
-  return sim_backing(address) == address && !find(address);
-}
-
 void sim_access_check(const sim_access *access) {
   if (access->block == 0) return;
   const block *in = find(access->range.start);

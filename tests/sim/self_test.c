@@ -98,10 +98,7 @@ Test(simulator, an_injected_failure_comes_once) {
 }
 
 static void touch_device_memory(void) { *(volatile char *)device = 0; }
-static void copy_pageable_memory(void) {
-  static char pageable[WEIR_INLINE_BYTES + 1];
-  gpu_copy(0, first, gpu_malloc(0, sizeof pageable), pageable, sizeof pageable);
-}
+static void copy_pageable_memory(void) { gpu_copy(0, first, device, &first, sizeof first); }
 static void overrun(void) { gpu_copy(0, first, (char *)device + 1, in, BYTES); }
 static void reach_a_peer(void) { gpu_copy(0, first, gpu_malloc(1, BYTES), device, BYTES); }
 

@@ -137,7 +137,6 @@ void sim_graph_destroy(int device, void *graph);
 sim_access sim_access_new(int device, sim_range range, bool by_dma);
 /* Checks that the memory is still there when the work runs. */
 void sim_access_check(const sim_access *access);
-bool sim_is_pageable(const void *address);
 weir_status sim_locate(int device, const void *address, weir_place *place);
 weir_status sim_allocate(int device, void *stream, size_t bytes, void **data);
 weir_status sim_deallocate(int device, void *stream, void *data);
@@ -145,6 +144,7 @@ weir_status sim_pin(int device, void *data, size_t bytes);
 weir_status sim_unpin(int device, void *data);
 
 /* kernels.c */
+weir_status sim_put(int device, void *stream, void *dst, uint32_t value, size_t bytes);
 weir_status sim_copy(int device, void *stream, const weir_dma *dma);
 
 #endif
