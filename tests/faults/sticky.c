@@ -77,13 +77,16 @@ static struct waiter {
   weir_status (*call)(void);
   pthread_t thread;
 } waiters[] = {
-#define WAITER(function)                                                                           \
-  { #function, .call = function }
-    WAITER(map_pinned),     WAITER(map_behind_cpu_stream),
-    WAITER(export_pinned),  WAITER(download),
-    WAITER(upload),         WAITER(wait_for_context),
-    WAITER(wait_for_event), WAITER(wait_for_cpu_context),
-    WAITER(wait_for_device)};
+    {"map_pinned", .call = map_pinned},
+    {"map_behind_cpu_stream", .call = map_behind_cpu_stream},
+    {"export_pinned", .call = export_pinned},
+    {"download", .call = download},
+    {"upload", .call = upload},
+    {"wait_for_context", .call = wait_for_context},
+    {"wait_for_event", .call = wait_for_event},
+    {"wait_for_cpu_context", .call = wait_for_cpu_context},
+    {"wait_for_device", .call = wait_for_device},
+};
 
 static void *expect_loss(void *argument) {
   const struct waiter *self = argument;

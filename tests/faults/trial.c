@@ -1,6 +1,7 @@
 #include "trial.h"
 
 #include <inttypes.h>
+#include <time.h>
 
 #include "hold.h"
 #include "sim.h"
@@ -145,8 +146,8 @@ static void check_for_leaks(int64_t nth) {
   if (nth == 0) verdict->streams = left.streams;
   REQUIRE(left.graphs == 0 && left.streams == verdict->streams, "a graph or a stream leaked");
   /* A released CPU stream's worker frees its queue in its own time. */
-  for (int waited = 0; unreachable_blocks() > 0; waited++, sleep_ms(1))
-    REQUIRE(waited < 2000, "%d blocks or events leaked", unreachable_blocks());
+  for (time_t since = time(NULL); unreachable_blocks() > 0; sleep_ms(1))
+    REQUIRE(time(NULL) - since < 5, "%d blocks or events leaked", unreachable_blocks());
 }
 
 void trial_run(const scenario *what, fault_kind kind, int64_t nth, outcome *result) {

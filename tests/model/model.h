@@ -35,9 +35,9 @@ typedef struct buffer {
 
 typedef struct tensor {
   weir_tensor *handle;
-  buffer *buffer;   /* NULL without storage */
-  weir_dtype given; /* the dtype that new storage keeps, if any */
+  buffer *buffer; /* NULL without storage */
   int64_t offset, shape[2], strides[2];
+  weir_dtype given; /* the dtype that new storage keeps, if any */
   bool is_view, read_only;
 } tensor;
 

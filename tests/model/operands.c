@@ -37,7 +37,7 @@ tensor *any_tensor(bool writable) {
   return NULL;
 }
 
-static tensor make_view(const tensor *base, tensor view) {
+tensor make_view(const tensor *base, tensor view) {
   view.is_view = true;
   view.read_only = base->read_only;
   view.buffer->references++;

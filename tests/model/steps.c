@@ -4,15 +4,9 @@
 #include "gpu.h"
 #include "world.h"
 
-void step_allocate(void) {
-  weir_dtype dtype = world.dtypes[below(2)];
-  if (chance(10)) {
-    tensor bare = {.given = chance(50) ? dtype : WEIR_DTYPE_NONE};
-    MUST(weir_tensor_create(bare.given, &bare.handle));
-    put_in_slot(bare);
-    return;
-  }
-  int64_t shape[] = {2 + below(2), world.scale / 3};
+enum { BURST = 36, PROBES = 6 };
+
+static tensor allocate(const int64_t shape[2], weir_dtype dtype) {
   weir_place place = any_place();
   tensor fresh = model_dense(model_allocate(place, dtype, shape[0] * shape[1]), shape[0], shape[1]);
   fresh.given = dtype;
@@ -24,7 +18,18 @@ void step_allocate(void) {
     first.ctx = any_context(place, place, fills);
     action_run(&first);
   }
-  put_in_slot(fresh);
+  return fresh;
+}
+
+void step_allocate(void) {
+  weir_dtype dtype = world.dtypes[below(2)];
+  if (chance(90)) {
+    put_in_slot(allocate((int64_t[]){2 + below(2), world.scale / 3}, dtype));
+    return;
+  }
+  tensor bare = {.given = chance(50) ? dtype : WEIR_DTYPE_NONE};
+  MUST(weir_tensor_create(bare.given, &bare.handle));
+  put_in_slot(bare);
 }
 
 void step_view(void) {
@@ -81,16 +86,32 @@ void step_action(void) {
 
 void step_read(void) { run_drawn(READ); }
 
-/* More small copies than a buffer's record keeps apart. */
+static tensor element_of(const tensor *vector, int64_t index) {
+  tensor view = model_dense(vector->buffer, 1, 1);
+  view.offset = index;
+  return make_view(vector, view);
+}
+
+/* More copies from and to one buffer than its record keeps apart. Then other calls meet the oldest.
+ */
 void step_burst(void) {
-  const tensor *dst = any_tensor(true), *src = any_tensor(false);
-  for (int i = 0; i < 40 && dst; i++) {
-    int64_t shape[] = {1, 1};
-    action call = {COPY, .dst = view_of(dst, shape, true, false)};
-    call.src = view_of(src, shape, true, false);
-    call.ctx = any_context(dst->buffer->place, src->buffer->place, false);
+  int64_t shape[] = {1, BURST};
+  tensor hub = allocate(shape, world.dtypes[0]), rim = allocate(shape, world.dtypes[0]);
+  weir_place at = hub.buffer->place, far = rim.buffer->place;
+  weir_context *usual = any_context(at, far, false);
+  for (int i = 0, strays = chance(50) ? 0 : 50; i < BURST; i++) {
+    bool inward = chance(50);
+    action call = {COPY, element_of(inward ? &hub : &rim, i), element_of(inward ? &rim : &hub, i),
+                   .ctx = chance(strays) ? any_context(at, far, false) : usual};
     action_run(&call);
   }
+  for (int i = 0; i < PROBES; i++) {
+    action probe = {chance(70) ? READ : WRITE, .ctx = any_context(at, at, false), .seed = 1 + i};
+    *(probe.verb == READ ? &probe.src : &probe.dst) = element_of(&hub, 2 * i + below(2));
+    action_run(&probe);
+  }
+  drop(&hub);
+  put_in_slot(rim);
 }
 
 /* Replaces a context, whatever is pending on it. Some borrow a stream that outside code uses. */
@@ -173,7 +194,7 @@ void step_limit(void) {
   weir_memory_stats before = {.size = sizeof before};
   MUST(weir_memory_get_stats(place, &before));
   int64_t room = place.kind == WEIR_PLACE_PINNED ? sysconf(_SC_PAGESIZE) : 256;
-  room += 9 * world.scale;
+  room += 9 * (world.scale + BURST);
   NOTE("limit %s to %" PRId64 " more bytes", weir_place_name(place).text, room);
   MUST(weir_memory_set_limit(place, before.in_use + (size_t)room));
   action call;

@@ -60,6 +60,7 @@ void draw_shape(int64_t most, int64_t shape[2]);
 tensor *any_tensor(bool writable);
 /* A view of `base`'s buffer in a random layout. Each view is dropped by its taker. */
 tensor view_of(const tensor *base, const int64_t shape[2], bool dense, bool may_repeat);
+tensor make_view(const tensor *base, tensor view);
 tensor whole_of(const tensor *base);
 tensor retained(const tensor *t);
 void drop(tensor *t);
