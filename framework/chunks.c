@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base.h"
-#include "copy_kernels.h"
 
 /* Neighbouring elements that a box keeps together on the GPU's side, so that a permuting kernel
  * touches whole memory sectors. */
@@ -110,7 +109,7 @@ static bool keep_part(weir_loop *loop, int part, int parts) {
 }
 
 void weir_chunk_copy(const weir_chunk *chunk, int part, int parts, int slot_is, char *slot,
-                     bool streaming) {
+                     weir_stores stores) {
   bool divides = chunk->count == 1 && parts > 1; /* several pieces are dealt out whole */
   size_t first = divides ? 0 : chunk->count * (size_t)part / (size_t)parts;
   size_t end = divides ? 1 : chunk->count * (size_t)(part + 1) / (size_t)parts;
@@ -124,6 +123,6 @@ void weir_chunk_copy(const weir_chunk *chunk, int part, int parts, int slot_is, 
     weir_loop_set_dense(&leg, slot_is, bytes, chunk->plans[i].wire);
     if (divides && !keep_part(&leg, part, parts)) return;
     weir_loop_simplify(&leg, WEIR_DST);
-    weir_cpu_copy(&leg, streaming);
+    weir_cpu_copy(&leg, stores);
   }
 }

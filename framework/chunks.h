@@ -46,6 +46,6 @@ int weir_chunk_parts(const weir_chunk *chunk, int64_t bytes);
 
 /* Does the host's work on one part, between the slot, as operand `slot_is`, and the other. */
 void weir_chunk_copy(const weir_chunk *chunk, int part, int parts, int slot_is, char *slot,
-                     bool streaming);
+                     weir_stores stores);
 
 #endif

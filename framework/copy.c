@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "capture.h"
+#include "cores.h"
 #include "move.h"
 #include "runs.h"
 #include "trace.h"
@@ -9,6 +10,9 @@
 
 /* A host copy of up to this size takes less time than waking a stream's worker. */
 #define BRIEF_BYTES (256 * WEIR_KIB)
+
+/* Preparing this many pairs takes about as long as waking the workers. */
+#define LONG_BATCH 256
 
 /* What a pair needs until the call ends. */
 typedef struct entry {
@@ -37,6 +41,28 @@ static weir_status blame(const batch *self, size_t index, weir_status status) {
 static weir_status validate(batch *self, size_t index, weir_context *ctx) {
   const weir_context *checked = index > 0 ? self->entries[index - 1].verdict.context : NULL;
   return weir_copy_validate(&self->pairs[index], ctx, checked, &self->entries[index].verdict);
+}
+
+/* A long batch of small tensors spends much of its time on cache misses in their books. */
+static void prefetch(const weir_tensor *far, const weir_tensor *near) {
+  for (size_t at = 0; far && at < offsetof(weir_tensor, storage.view.strides[1]); at += 64)
+    __builtin_prefetch((const char *)far + at);
+  const weir_buffer *buffer = near ? near->storage.buffer : NULL;
+  if (!buffer) return;
+  for (size_t at = 0; at < offsetof(weir_buffer, record.first_entries[1]); at += 64)
+    __builtin_prefetch((const char *)buffer + at);
+  __builtin_prefetch(&buffer->damage.count);
+}
+
+static weir_status validate_all(batch *self, weir_context *ctx) {
+  for (size_t i = 0; i < self->count; i++) {
+    if (i + 8 < self->count) {
+      prefetch(self->pairs[i + 8].dst, self->pairs[i + 4].dst);
+      prefetch(self->pairs[i + 8].src, self->pairs[i + 4].src);
+    }
+    WEIR_TRY(blame(self, i, validate(self, i, ctx)));
+  }
+  return WEIR_OK;
 }
 
 static void add_move(batch *self, const weir_verdict *verdict, const weir_storage *dst,
@@ -98,11 +124,11 @@ static bool same_way(const batch *self, size_t a, size_t b) {
 }
 
 static weir_work_body choose_mover(const weir_plan *plans, size_t count) {
-  if (count == 1 && weir_plan_is_word(plans)) return weir_move_word;
+  bool is_small = count == 1 && weir_plan_link_bytes(plans) <= WEIR_PACKED_BYTES;
   switch (plans->route) {
   case WEIR_ROUTE_HOST: return weir_move_on_host;
   case WEIR_ROUTE_STAGED_UP:
-  case WEIR_ROUTE_STAGED_DOWN: return weir_move_staged;
+  case WEIR_ROUTE_STAGED_DOWN: return is_small ? weir_move_small : weir_move_staged;
   case WEIR_ROUTE_RELAY: return weir_move_relayed;
   default: return weir_move_on_gpu;
   }
@@ -160,8 +186,10 @@ static void clean_up(batch *self, bool undo) {
 }
 
 static weir_status copy_batch(batch *self, weir_context *ctx) {
-  for (size_t i = 0; i < self->count; i++) WEIR_TRY(blame(self, i, validate(self, i, ctx)));
+  WEIR_TRY(validate_all(self, ctx));
   weir_trace_begin(self->names_pairs ? "weir_tensor_copy_many" : "weir_tensor_copy_from");
+  if (self->count >= LONG_BATCH && weir_route_is_staged(self->entries->verdict.route))
+    weir_workers_rouse();
   weir_status status = prepare_all(self, ctx);
   if (status == WEIR_OK) status = move_all(self);
   clean_up(self, status != WEIR_OK && !self->started);

@@ -44,23 +44,19 @@ static weir_status add(mover *self, const weir_loop *loop) {
   return self->count == WEIR_MAX_SEGMENTS ? flush(self) : WEIR_OK;
 }
 
+weir_status weir_move_loop(const weir_stream *stream, const weir_loop *loop, int remote) {
+  mover self;
+  begin(&self, stream, remote);
+  WEIR_TRY(add(&self, loop));
+  return flush(&self);
+}
+
 weir_status weir_move_on_gpu(weir_work *work, void *plans) {
   const weir_plan *plan = plans;
   mover self;
   begin(&self, work->stream, plan->remote);
   for (size_t i = 0; i < weir_work_plans(work); i++) WEIR_TRY(add(&self, &plan[i].loop));
   return flush(&self);
-}
-
-weir_status weir_move_word(weir_work *work, void *plans) {
-  const weir_plan *plan = plans;
-  uint32_t word = 0;
-  weir_loop leg;
-  weir_loop_assign(&leg, &plan->loop);
-  leg.data[WEIR_DST] = (char *)&word;
-  weir_cpu_copy(&leg, false);
-  return weir_driver.put(work->stream->place.device, work->stream->handle,
-                         plan->loop.data[WEIR_DST], word, (size_t)weir_plan_link_bytes(plan));
 }
 
 weir_status weir_move_chunk(const weir_stream *stream, const weir_chunk *chunk, int replaced,

@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <weir/threads.h>
 
+#include "blocks.h"
 #include "move.h"
 #include "staging.h"
 
@@ -71,9 +72,10 @@ static bool open_parcel(pipeline *self, bool may_wait) {
     return false;
   weir_stream *stream = self->work->stream;
   parcel *item = parcel_at(self, self->opened);
+  bool rested = !self->is_upload && self->pace.lanes > 1;
   if (may_wait && self->opened == self->closed
           ? !succeeds(self, weir_staging_take(stream, self->next.bytes, &item->lease))
-          : !weir_staging_try(stream, self->next.bytes, &item->lease))
+          : !weir_staging_try(stream, self->next.bytes, rested, &item->lease))
     return false;
   self->opened++;
   self->work->started = true;
@@ -99,10 +101,15 @@ static parcel *oldest_with_parts(pipeline *self) {
   return NULL;
 }
 
-/* Lanes fill one slot together, so that it leaves soon. */
+/* Lanes fill one slot together, so that it leaves soon. They keep only a few slots ahead of the
+ * link, so that those stay in the cache. */
 static parcel *find_upload(pipeline *self, bool may_wait) {
   parcel *item = oldest_with_parts(self);
-  return item || !open_parcel(self, may_wait) ? item : parcel_at(self, self->begun++);
+  if (item) return item;
+  int64_t behind = self->opened - self->pace.ahead;
+  if (!may_wait && behind >= 0 && weir_mark_poll(parcel_at(self, behind)->moved) == WEIR_PENDING)
+    return NULL;
+  return open_parcel(self, may_wait) ? parcel_at(self, self->begun++) : NULL;
 }
 
 /* A lane keeps to its own slot, and joins another only if no new one has arrived. When the host is
@@ -131,7 +138,7 @@ static bool step(pipeline *self, parcel **own, bool may_wait) {
   int part = item->taken++;
   unlock(self);
   weir_chunk_copy(&item->chunk, part, item->parts, self->is_upload ? WEIR_DST : WEIR_SRC,
-                  item->lease.data, self->pace.streaming);
+                  item->lease.data, self->pace.stores);
   lock(self);
   if (--item->unfinished == 0) close_parcel(self, item);
   *own = item->taken < item->parts ? item : NULL;
@@ -150,11 +157,19 @@ static void run_lane(void *state, int64_t first, int64_t end) {
   }
 }
 
+static weir_host survey_host(const weir_plan *plan) {
+  weir_host host = {weir_num_threads(), weir_cpu_can_demote(), false};
+  int64_t bytes = weir_plan_link_bytes(plan);
+  if (plan->remote == WEIR_DST && bytes >= 4 * WEIR_MIB) /* enough to pay for a system call */
+    host.is_fresh = weir_page_is_absent(plan->loop.data[WEIR_DST] + bytes - 1);
+  return host;
+}
+
 weir_status weir_move_staged(weir_work *work, void *plans) {
   pipeline self; /* too large to clear for a small copy */
   self.work = work;
   self.is_upload = ((const weir_plan *)plans)->remote == WEIR_SRC;
-  self.pace = weir_plan_pace(plans, weir_work_plans(work), weir_num_threads());
+  self.pace = weir_plan_pace(plans, weir_work_plans(work), survey_host(plans));
   atomic_init(&self.locked, true);
   self.failure.status = WEIR_OK;
   self.closed = self.begun = self.opened = 0;

@@ -51,20 +51,30 @@ static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
   return least;
 }
 
-weir_pace weir_plan_pace(const weir_plan *plans, size_t count, int threads) {
+static weir_stores choose_stores(bool is_upload, int64_t bytes, int lanes, weir_host host) {
+  /* A fresh page is in the cache already, since the kernel has just cleared it. */
+  if (!is_upload)
+    return bytes < 8 * WEIR_MIB || host.is_fresh ? WEIR_STORES_CACHED : WEIR_STORES_STREAMED;
+  /* The link reads slowly out of the cores' own caches. Demoting spares the memory bus too, but
+   * halves a core's speed, so only a large team can afford it. */
+  if (bytes < WEIR_MIB / 2) return WEIR_STORES_CACHED;
+  return host.can_demote && lanes >= 14 ? WEIR_STORES_DEMOTED : WEIR_STORES_STREAMED;
+}
+
+weir_pace weir_plan_pace(const weir_plan *plans, size_t count, weir_host host) {
   int64_t link_bytes = 0, host_bytes = 0;
   for (const weir_plan *plan = plans; plan < plans + count; plan++) {
     link_bytes += weir_plan_link_bytes(plan);
     host_bytes += weir_loop_numel(&plan->loop) * width(plan->loop.dtype[plan->remote]);
   }
-  weir_pace pace = {.ahead = 4};
-  pace.lanes = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), threads));
+  bool is_upload = plans->remote == WEIR_SRC;
+  weir_pace pace = {.ahead = is_upload ? 8 : 4};
+  pace.lanes = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), host.threads));
   pace.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
   pace.part_bytes = pace.lanes == 1
                         ? WEIR_SLOT_BYTES
                         : clamp_power(link_bytes / pace.lanes / 8, 64 * WEIR_KIB, 512 * WEIR_KIB);
-  /* The GPU reads a slot faster from memory than out of several cores' caches. */
-  pace.streaming = host_bytes >= (plans->remote == WEIR_SRC ? WEIR_MIB / 2 : 8 * WEIR_MIB);
+  pace.stores = choose_stores(is_upload, host_bytes, pace.lanes, host);
   return pace;
 }
 
@@ -85,5 +95,5 @@ void weir_plan_leg(const weir_loop *piece, int replaced, void *slot, weir_dtype 
                    weir_loop *leg) {
   weir_loop_assign(leg, piece);
   weir_loop_set_dense(leg, replaced, slot, wire);
-  weir_loop_simplify(leg, WEIR_DST);
+  if (leg->rank > 1 || leg->axis[0].stride[WEIR_DST] < 0) weir_loop_simplify(leg, WEIR_DST);
 }

@@ -2,7 +2,7 @@
 #ifndef WEIR_PLAN_H
 #define WEIR_PLAN_H
 
-#include "loop.h"
+#include "copy_kernels.h"
 
 typedef enum weir_route {
   WEIR_ROUTE_HOST,
@@ -42,13 +42,20 @@ int64_t weir_plan_link_bytes(const weir_plan *plan);
 /* How a run of staged copies is cut up and shared out. */
 typedef struct weir_pace {
   int lanes;           /* threads */
-  int ahead;           /* downloads queued before the host turns to them */
+  int ahead;           /* chunks by which the stream may lead a download, or trail an upload */
   int64_t chunk_bytes; /* one transfer */
   int64_t part_bytes;  /* what a lane copies at a time */
-  bool streaming;      /* the host's stores bypass its cache */
+  weir_stores stores;
 } weir_pace;
 
-weir_pace weir_plan_pace(const weir_plan *plans, size_t count, int threads);
+/* What the pace depends on, beside the plans. */
+typedef struct weir_host {
+  int threads;
+  bool can_demote;
+  bool is_fresh; /* a download's destination has no pages yet */
+} weir_host;
+
+weir_pace weir_plan_pace(const weir_plan *plans, size_t count, weir_host host);
 
 /* Tells whether an upload is one aligned word, which can travel inside a command. */
 bool weir_plan_is_word(const weir_plan *plan);

@@ -10,9 +10,18 @@
 #include "driver.h"
 #include "loop.h"
 
-/* Copies on the calling thread. `streaming` asks for stores that bypass the cache, where the layout
- * suits them; they are fenced before the return. */
-void weir_cpu_copy(const weir_loop *loop, bool streaming);
+/* Where a copy leaves what it wrote. Layouts that don't suit a kind get the one before it. */
+typedef enum weir_stores {
+  WEIR_STORES_CACHED,
+  WEIR_STORES_STREAMED, /* in memory; fenced before the return */
+  WEIR_STORES_DEMOTED,  /* in the cache that all cores share, where a GPU reads it fastest */
+} weir_stores;
+
+/* Copies on the calling thread. */
+void weir_cpu_copy(const weir_loop *loop, weir_stores stores);
+
+/* Tells whether this CPU gains from WEIR_STORES_DEMOTED. */
+bool weir_cpu_can_demote(void);
 
 /* Copies on as many threads as the size pays for. */
 void weir_cpu_copy_parallel(const weir_loop *loop);

@@ -92,6 +92,12 @@ void weir_block_discard(weir_place place, char *data, size_t capacity) {
     free(data);
 }
 
+bool weir_page_is_absent(char *address) {
+  unsigned char state = 1;
+  mincore(address - (uintptr_t)address % (uintptr_t)page_size(), 1, &state);
+  return !(state & 1);
+}
+
 weir_status weir_blocks_trim(int device) {
   WEIR_TRY(weir_driver.stream_synchronize(device, weir_device_get(device)->service->handle));
   return weir_driver.trim(device);

@@ -13,6 +13,9 @@ weir_status weir_block_obtain(weir_place place, size_t capacity, char **data, we
 /* Frees idle memory. For pinned memory this waits for the device. */
 void weir_block_discard(weir_place place, char *data, size_t capacity);
 
+/* Tells whether the first write to this host address would fault a page in. */
+bool weir_page_is_absent(char *address);
+
 /* Hands what a GPU's pool holds unused back to the driver. */
 weir_status weir_blocks_trim(int device);
 

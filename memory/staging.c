@@ -142,9 +142,10 @@ static weir_status search(const request *want, reach level, weir_lease *out, wei
   return lease(want, level, out, oldest);
 }
 
-bool weir_staging_try(weir_stream *stream, int64_t bytes, weir_lease *out) {
+bool weir_staging_try(weir_stream *stream, int64_t bytes, bool rested, weir_lease *out) {
   weir_mark oldest;
-  return search(&(request){stream->timeline, bytes, REST}, GROW, out, &oldest) == WEIR_OK &&
+  return search(&(request){stream->timeline, bytes, rested ? REST : 0}, GROW, out, &oldest) ==
+             WEIR_OK &&
          out->slot;
 }
 

@@ -16,9 +16,9 @@ typedef struct weir_lease {
   char *data;
 } weir_lease;
 
-/* Leases up to WEIR_SLOT_BYTES for work on a CUDA stream. `try` is for a team of threads, and never
- * waits for a stream. `take` is for a thread alone, and gives it the slot that it used last. */
-bool weir_staging_try(weir_stream *stream, int64_t bytes, weir_lease *out);
+/* Lease up to WEIR_SLOT_BYTES for work on a CUDA stream. `try` never waits for a stream. `rested`
+ * prefers a slot that has left the cores' caches to the one used last. */
+bool weir_staging_try(weir_stream *stream, int64_t bytes, bool rested, weir_lease *out);
 weir_status weir_staging_take(weir_stream *stream, int64_t bytes, weir_lease *out);
 
 /* Ends a lease whose bytes are in use until a mark of the same stream, or the zero mark. */

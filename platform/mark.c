@@ -34,11 +34,12 @@ static weir_point *take(weir_mark mark) {
 
 void weir_mark_complete(weir_mark mark) {
   weir_timeline *timeline = mark.timeline;
-  pthread_mutex_lock(&timeline->lock);
-  if (mark.step > timeline->completed)
-    atomic_store_explicit(&timeline->completed, mark.step, memory_order_release);
+  for (uint64_t known = timeline->completed; known < mark.step;)
+    if (atomic_compare_exchange_weak(&timeline->completed, &known, mark.step)) break;
+  if (timeline->device != WEIR_HOST) return;
+  pthread_mutex_lock(&timeline->lock); /* a waiter has either seen the step, or is asleep */
   pthread_mutex_unlock(&timeline->lock);
-  if (timeline->device == WEIR_HOST) pthread_cond_broadcast(&timeline->advanced);
+  pthread_cond_broadcast(&timeline->advanced);
 }
 
 static weir_status lose(weir_timeline *timeline) {

@@ -29,6 +29,7 @@ static struct pool {
   LIST_HEAD(, job) jobs; /* those with seats left */
   int workers;
   atomic_int seats, sleepers;
+  atomic_bool rousing; /* the first worker up wakes the rest, which spares the caller */
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void forget_workers(void) { pool = (struct pool){.lock = PTHREAD_MUTEX_INITIALIZER}; }
@@ -56,6 +57,16 @@ static job *take_seat(void) {
   return work;
 }
 
+static void wake(int count) {
+  syscall(SYS_futex, &pool.seats, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
+}
+
+void weir_workers_rouse(void) {
+  if (pool.sleepers == 0 || weir_num_threads() == 1) return;
+  pool.rousing = true;
+  wake(1);
+}
+
 static job *await_job(void) {
   for (int64_t since = weir_now();;) {
     job *work = take_seat();
@@ -67,6 +78,9 @@ static job *await_job(void) {
     pool.sleepers++;
     syscall(SYS_futex, &pool.seats, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
     pool.sleepers--;
+    if (atomic_exchange(&pool.rousing, false) && weir_num_threads() > 2)
+      wake(weir_num_threads() - 2);
+    since = weir_now();
   }
 }
 
@@ -89,7 +103,7 @@ static void offer(job *work, int seats) {
   LIST_INSERT_HEAD(&pool.jobs, work, link);
   pool.seats += seats;
   pthread_mutex_unlock(&pool.lock);
-  if (pool.sleepers > 0) syscall(SYS_futex, &pool.seats, FUTEX_WAKE_PRIVATE, seats, NULL, NULL, 0);
+  if (pool.sleepers > 0) wake(seats);
 }
 
 static void withdraw(job *work) {

@@ -23,20 +23,23 @@
 #define SMALL_SHARE_BYTES (128 * WEIR_KIB)
 
 static void copy_run(const weir_isa *isa, const weir_loop *loop, const weir_cursor *at,
-                     int64_t count, int64_t bytes, bool streaming) {
+                     int64_t count, int64_t bytes, weir_stores stores) {
   weir_dtype to = loop->dtype[WEIR_DST], from = loop->dtype[WEIR_SRC];
   char *dst = loop->data[WEIR_DST] + at->dst;
   const char *src = loop->data[WEIR_SRC] + at->src;
   if (to != from)
-    isa->convert(dst, src, count, to, from, streaming);
-  else if (streaming)
+    isa->convert(dst, src, count, to, from, stores != WEIR_STORES_CACHED);
+  else if (stores == WEIR_STORES_DEMOTED)
+    isa->demote(dst, src, bytes);
+  else if (stores == WEIR_STORES_STREAMED)
     isa->stream(dst, src, bytes);
   else
     memcpy(dst, src, bytes);
 }
 
 /* Copies `count` dense elements of the inner axis at a time. */
-static void copy_runs(const weir_isa *isa, const weir_loop *loop, int64_t count, bool streaming) {
+static void copy_runs(const weir_isa *isa, const weir_loop *loop, int64_t count,
+                      weir_stores stores) {
   int64_t bytes = count * weir_element_size(loop, WEIR_SRC);
   weir_box box = weir_box_unit();
   box.extent[0] = count;
@@ -45,28 +48,29 @@ static void copy_runs(const weir_isa *isa, const weir_loop *loop, int64_t count,
     weir_cursor at = {.dst = next.dst, .src = next.src};
     more = weir_box_next(&box, loop, &next);
     if (more) weir_prefetch(loop->data[WEIR_SRC] + next.src, weir_min(bytes, WEIR_PREFETCH_BYTES));
-    copy_run(isa, loop, &at, count, bytes, streaming);
+    copy_run(isa, loop, &at, count, bytes, stores);
   }
 }
 
-void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, bool streaming) {
+void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, weir_stores stores) {
   const weir_axis *inner = &loop->axis[0];
   int64_t size = weir_element_size(loop, WEIR_DST), count = weir_loop_numel(loop);
   bool dense = inner->stride[WEIR_DST] == size &&
                inner->stride[WEIR_SRC] == weir_element_size(loop, WEIR_SRC);
   int64_t run = dense ? inner->size : 1;
-  streaming = streaming && isa->stream && count * size >= FENCE_BYTES;
+  if (!isa->stream || count * size < FENCE_BYTES) stores = WEIR_STORES_CACHED;
+  bool streaming = stores != WEIR_STORES_CACHED;
   if (run == count)
-    copy_run(isa, loop, &(weir_cursor){0}, count, count * size, streaming);
+    copy_run(isa, loop, &(weir_cursor){0}, count, count * size, stores);
   else if (run * size >= LONG_ROW_BYTES || (count <= TILE_RUNS * run && !streaming))
-    copy_runs(isa, loop, run, streaming);
+    copy_runs(isa, loop, run, stores);
   else
     weir_copy_tiles(isa, loop, streaming);
   if (streaming) isa->fence();
 }
 
-void weir_cpu_copy(const weir_loop *loop, bool streaming) {
-  weir_cpu_copy_with(weir_isa_chosen(), loop, streaming);
+void weir_cpu_copy(const weir_loop *loop, weir_stores stores) {
+  weir_cpu_copy_with(weir_isa_chosen(), loop, stores);
 }
 
 typedef struct shared_copy {
@@ -107,7 +111,7 @@ static void copy_share(const shared_copy *copy, int64_t index) {
     part.data[WEIR_SRC] += first * axis->stride[WEIR_SRC];
   }
   weir_loop_simplify(&part, WEIR_DST);
-  weir_cpu_copy(&part, copy->streaming);
+  weir_cpu_copy(&part, copy->streaming ? WEIR_STORES_STREAMED : WEIR_STORES_CACHED);
 }
 
 /* Successive turns take shares that lie far apart, or threads would all fault on one huge page. */
@@ -123,7 +127,7 @@ static void take_turns(void *state, int64_t begin, int64_t end) {
 void weir_cpu_copy_parallel(const weir_loop *loop) {
   int64_t count = weir_loop_numel(loop), bytes = count * weir_widest_size(loop);
   if (bytes < 2 * LARGE_SHARE_BYTES) {
-    weir_cpu_copy(loop, false);
+    weir_cpu_copy(loop, WEIR_STORES_CACHED);
     return;
   }
   shared_copy copy = {.loop = loop,

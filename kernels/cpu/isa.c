@@ -9,6 +9,8 @@
 extern const weir_isa weir_isa_scalar, weir_isa_avx2, weir_isa_avx512;
 
 #ifdef __x86_64__
+#include <cpuid.h>
+
 /* Every CPU with AVX2 has F16C too. */
 bool weir_has_avx2(void) {
   __builtin_cpu_init();
@@ -60,6 +62,18 @@ static const weir_isa *choose(void) {
 const weir_isa *weir_isa_chosen(void) {
   const weir_isa *isa = choose();
   return isa ? isa : &weir_isa_scalar;
+}
+
+bool weir_cpu_can_demote(void) {
+#ifdef __x86_64__
+  static atomic_int answer; /* CPUID takes microseconds in a virtual machine */
+  unsigned eax, ebx, ecx, edx;
+  if (answer == 0)
+    answer = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ecx & bit_CLDEMOTE ? 1 : -1;
+  return answer > 0 && weir_isa_chosen()->demote;
+#else
+  return false;
+#endif
 }
 
 weir_status weir_cpu_check(void) {

@@ -3,7 +3,7 @@
 #define WEIR_ISA_H
 
 #include "base.h"
-#include "loop.h"
+#include "copy_kernels.h"
 
 #define WEIR_CACHE_LINE 64
 
@@ -44,6 +44,9 @@ typedef struct weir_isa {
   void (*stream)(char *dst, const char *src, int64_t bytes);
   void (*fence)(void);
 
+  /* Copies, and moves whole lines on to the shared cache. CPUs without CLDEMOTE leave them. */
+  void (*demote)(char *dst, const char *src, int64_t bytes);
+
   void (*shuffle)(char *dst, const char *src, const weir_shuffle *shuffle);
 
   /* Element r of each column in `src` becomes part of row r in `dst`. Elements have `size` bytes,
@@ -63,7 +66,7 @@ bool weir_has_avx512(void);
 const weir_isa *weir_isa_chosen(void);
 
 /* weir_cpu_copy with a given variant. */
-void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, bool streaming);
+void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, weir_stores stores);
 
 /* Asks for the lines in the second-level cache, which can have more misses in flight. */
 static inline void weir_prefetch(const char *data, int64_t bytes) {

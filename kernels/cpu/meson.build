@@ -19,7 +19,7 @@ if host_machine.cpu_family() == 'x86_64'
     core_libs += static_library('weir-cpu-' + name,
       'x86_convert.c',
       'x86_move.c',
-      c_args: [flags, '-mf16c', '-fno-trapping-math'],
+      c_args: [flags, '-mf16c', '-mcldemote', '-fno-trapping-math'],
       dependencies: kernels_dep,
       kwargs: layer,
     )

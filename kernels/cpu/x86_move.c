@@ -16,6 +16,20 @@ static void stream(char *dst, const char *src, int64_t bytes) {
 
 static void fence(void) { _mm_sfence(); }
 
+/* Each line is demoted a little after its store, which has reached the cache by then. */
+static void demote(char *dst, const char *src, int64_t bytes) {
+  enum { LAG = 1024 };
+  typedef char line __attribute__((vector_size(WEIR_CACHE_LINE), aligned(1), may_alias));
+  int64_t at = 0;
+  for (; at + WEIR_CACHE_LINE <= bytes; at += WEIR_CACHE_LINE) {
+    if (at + WEIR_PREFETCH_BYTES < bytes) weir_prefetch(src + at + WEIR_PREFETCH_BYTES, 1);
+    *(line *)(dst + at) = *(const line *)(src + at);
+    if (at >= LAG) _cldemote(dst + at - LAG);
+  }
+  memcpy(dst + at, src + at, bytes - at);
+  for (at = weir_max(at - LAG, 0); at < bytes; at += WEIR_CACHE_LINE) _cldemote(dst + at);
+}
+
 static inline __m128i load_lane(const void *src) { return _mm_loadu_si128(src); }
 static inline void store_lane(void *dst, __m128i lane) { _mm_storeu_si128(dst, lane); }
 
@@ -88,6 +102,12 @@ static void transpose(char *dst, const weir_table *rows, const char *src, const 
 }
 
 const weir_isa WEIR_VARIANT(weir_isa) = {
-    WEIR_VARIANT_NAME, WEIR_VARIANT(weir_has), WEIR_VARIANT(weir_convert), stream, fence, shuffle,
+    WEIR_VARIANT_NAME,
+    WEIR_VARIANT(weir_has),
+    WEIR_VARIANT(weir_convert),
+    stream,
+    fence,
+    demote,
+    shuffle,
     transpose,
 };

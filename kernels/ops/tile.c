@@ -76,7 +76,7 @@ static void exchange(const weir_loop *tile, int operand, int role, void *dense, 
   }
   weir_loop_set_dense(&copy, role == WEIR_DST ? WEIR_SRC : WEIR_DST, dense, dtype);
   weir_loop_simplify(&copy, WEIR_DST);
-  weir_cpu_copy(&copy, false);
+  weir_cpu_copy(&copy, WEIR_STORES_CACHED);
 }
 
 void *weir_tile_address(const weir_loop *tile, int operand, weir_dtype dtype,

@@ -105,9 +105,9 @@ static void check_copy(layout dst, layout src, uint64_t seed) {
   dst.view.data = got + start;
   weir_loop_init(&loop, (const weir_view *[]){&dst.view, &src.view}, 2);
   for (const weir_isa *const *isa = weir_isas; *isa && (*isa)->is_supported(); isa++)
-    for (int streaming = 0; streaming < 2; streaming++) {
+    for (int stores = WEIR_STORES_CACHED; stores <= WEIR_STORES_DEMOTED; stores++) {
       memset(got, 0xa5, bytes);
-      weir_cpu_copy_with(*isa, &loop, streaming);
+      weir_cpu_copy_with(*isa, &loop, (weir_stores)stores);
       cr_assert(memcmp(got, expected, bytes) == 0, "%s, seed %" PRIu64, (*isa)->name, seed);
     }
   memset(got, 0xa5, bytes);
@@ -150,8 +150,8 @@ Test(cpu_copy, strides_beyond_32_bits) {
   for (int i = 0; i < 2 * width; i++) pairs[i] = (char)(i % 127);
   weir_loop out = {{far, pairs}, {WEIR_INT8, WEIR_INT8}, 2, {{width, {1, 2}}, {2, {pitch, 1}}}};
   weir_loop in = {{back, far}, {WEIR_INT8, WEIR_INT8}, 2, {{2, {1, pitch}}, {width, {2, 1}}}};
-  weir_cpu_copy(&out, false);
-  weir_cpu_copy(&in, false);
+  weir_cpu_copy(&out, WEIR_STORES_CACHED);
+  weir_cpu_copy(&in, WEIR_STORES_CACHED);
   cr_assert_eq(far[pitch + 3], 7);
   cr_assert_arr_eq(back, pairs, sizeof pairs);
   munmap(far, 2 * pitch);

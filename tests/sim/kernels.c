@@ -94,7 +94,7 @@ static void run_loop(const void *args) {
   weir_loop loop = *(const weir_loop *)args;
   loop.data[WEIR_DST] = sim_backing(loop.data[WEIR_DST]);
   loop.data[WEIR_SRC] = sim_backing(loop.data[WEIR_SRC]);
-  weir_cpu_copy(&loop, false);
+  weir_cpu_copy(&loop, WEIR_STORES_CACHED);
 }
 
 weir_status weir_cuda_copy(const weir_gpu_queue *queue, const weir_loop *loop, int remote) {
