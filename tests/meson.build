@@ -36,8 +36,10 @@ real_dep = declare_dependency(
 
 test('simulated', executable('weir-tests-sim', suite_sources, sim_only_sources,
   dependencies: [sim_dep, criterion_dep]), suite: 'conformance', timeout: 900)
+# Processes take turns on a GPU, so more of them only starve the tests that hold a stream.
 test('real', executable('weir-tests', suite_sources, real_only_sources,
-  dependencies: [real_dep, criterion_dep]), suite: 'conformance', timeout: 900)
+  dependencies: [real_dep, criterion_dep]), suite: 'conformance', timeout: 900,
+  args: '--jobs=3', is_parallel: false)
 test('threads', executable('threads-sim', threads_source, dependencies: sim_dep),
   suite: 'threads', timeout: 900)
 
