@@ -9,6 +9,7 @@ enum {
   WEIR_CUDA_VECTOR = 16,              /* bytes in the widest access */
   WEIR_CUDA_RANK = WEIR_MAX_RANK + 1, /* a misaligned element's parts are one more axis */
   WEIR_DIRECT_BATCH = 4,              /* loads that a thread has in flight */
+  WEIR_LINE_BATCH = 8,                /* the same in shared memory, for narrow elements */
   WEIR_SEGMENT_PIECE = 4096,          /* bytes that a block copies */
 };
 
@@ -101,11 +102,12 @@ typedef struct weir_tiled_args {
    * row, `edge_unit` bytes each. The unit is 0 if there are no such ends. */
   int edge_unit, edge_shift;
 
-  /* Between the images, elements move along lines of `length` steps of `step` bytes. Lines whose
+  /* Between the images, elements move along lines of `length` steps. Lines whose
    * phase is below `longer` take one more. */
   weir_nest lines; /* fields: phase, offset in the source's image, offset in the destination's */
   int line_start;  /* of the first line in the source's image */
-  int length, longer, step[2];
+  int length, longer;
+  int steps[2][WEIR_LINE_BATCH + 1]; /* the bytes in so many steps, which spares an addition each */
 
   /* All tiles have one shape: the last along an axis starts at `last`, overlapping its neighbour.
    */

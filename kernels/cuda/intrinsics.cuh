@@ -28,8 +28,17 @@ DEVICE void barrier() {
   __syncthreads();
 }
 
-/* Starts to copy an aligned vector, which holds no register while it is in flight. */
-DEVICE void fetch(char *shared, const char *global) { __pipeline_memcpy_async(shared, global, 16); }
+/* Starts to copy an aligned vector, which holds no register while it is in flight. The rest of its
+ * cache line comes into L2, where a neighbouring tile will look for it. */
+DEVICE void fetch(char *shared, const char *global) {
+#if __CUDA_ARCH__ >= 800
+  unsigned address = (unsigned)__cvta_generic_to_shared(shared);
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(address), "l"(global)
+               : "memory");
+#else
+  *(uint4 *)shared = *(const uint4 *)global;
+#endif
+}
 
 DEVICE uint32_t multiply_high(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 

@@ -99,17 +99,27 @@ DEVICE void store_rows(const weir_tiled_args &args, row first, int thread) {
 
 /* Moves a line's elements `count` at a time, while that many are left. */
 template <class Mover, int count>
-DEVICE void move_elements(const weir_tiled_args &args, int &dst, int &src, int &left) {
+DEVICE void move_elements(const weir_tiled_args &args, char *&dst, const char *&src, int &left) {
 #pragma unroll 1
   for (; left >= count; left -= count) {
     typename Mover::value values[count];
 #pragma unroll
-    for (int i = 0; i < count; i++, src += args.step[WEIR_SRC])
-      values[i] = Mover::read(args.element, shared_memory() + src);
+    for (int i = 0; i < count; i++)
+      values[i] = Mover::read(args.element, src + args.steps[WEIR_SRC][i]);
 #pragma unroll
-    for (int i = 0; i < count; i++, dst += args.step[WEIR_DST])
-      Mover::write(args.element, shared_memory() + dst, values[i]);
+    for (int i = 0; i < count; i++)
+      Mover::write(args.element, dst + args.steps[WEIR_DST][i], values[i]);
+    dst += args.steps[WEIR_DST][count];
+    src += args.steps[WEIR_SRC][count];
   }
+}
+
+template <class Mover>
+DEVICE void move_line(const weir_tiled_args &args, char *dst, const char *src, int left) {
+  if constexpr (sizeof(typename Mover::value) <= 2)
+    move_elements<Mover, WEIR_LINE_BATCH>(args, dst, src, left);
+  if constexpr (Mover::batch > 1) move_elements<Mover, Mover::batch>(args, dst, src, left);
+  move_elements<Mover, 1>(args, dst, src, left);
 }
 
 template <class Mover> DEVICE void move_lines(const weir_tiled_args &args, tile at, int thread) {
@@ -119,8 +129,7 @@ template <class Mover> DEVICE void move_lines(const weir_tiled_args &args, tile 
     int dst = at.first[WEIR_DST].shared + low_field(fields);
     int src = at.first[WEIR_SRC].shared + low_field(fields >> WEIR_FIELD_BITS);
     int left = args.length + ((int)(fields >> 2 * WEIR_FIELD_BITS) < args.longer);
-    if constexpr (Mover::batch > 1) move_elements<Mover, Mover::batch>(args, dst, src, left);
-    move_elements<Mover, 1>(args, dst, src, left);
+    move_line<Mover>(args, shared_memory() + dst, shared_memory() + src, left);
   }
 }
 

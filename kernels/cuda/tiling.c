@@ -14,10 +14,12 @@ static const int SHARED_BYTES = 48 * 1024;
  * their ends write parts of sectors. */
 static const int REMOTE_WEIGHT = 64;
 static const int RAGGED_WEIGHT = 4;
+/* Phases that keep a warp to eight rows of an image. */
+static const int LEAST_PHASES = 4;
 /* Runs this long are accessed in whole cache lines. */
 static const int LONG_RUN = 512;
 
-enum { CACHE_LINE = 128, FIELD = 1 << WEIR_FIELD_BITS };
+enum { CACHE_LINE = 128, BANK = 4, BANKS = 32, FIELD = 1 << WEIR_FIELD_BITS };
 
 typedef struct tile {
   const weir_cuda_layout *layout;
@@ -114,11 +116,19 @@ static void add_axis(weir_nest *nest, int64_t size, int64_t stride) {
   nest->count *= (uint32_t)size;
 }
 
-/* The first pitch from `least` that matches `stride` modulo a vector, and whose whole vectors are
- * odd in number, which spreads rows over the banks. */
+/* Tells whether eight successive rows start in different banks of shared memory. */
+static bool spreads_over_banks(int64_t pitch) {
+  for (int rows = 1; rows < 8; rows++)
+    if ((rows * pitch + BANK - 1) % (BANK * BANKS) < 2 * BANK - 1) return false;
+  return true;
+}
+
+/* The first pitch from `least` that matches `stride` modulo a vector, and spreads rows over the
+ * banks. One of any eight does. */
 static int64_t pitch_for(int64_t stride, int64_t least) {
   int64_t pitch = least + ((stride - least) & (WEIR_CUDA_VECTOR - 1));
-  return pitch < WEIR_CUDA_VECTOR ? pitch : pitch | WEIR_CUDA_VECTOR;
+  while (pitch >= WEIR_CUDA_VECTOR && !spreads_over_banks(pitch)) pitch += WEIR_CUDA_VECTOR;
+  return pitch;
 }
 
 /* Sorts a side's axes into those within a run and those that count rows. The source's runs include
@@ -179,8 +189,10 @@ static void plan_lines(const tile *t, weir_tiled_args *args) {
               (i != along);
   sort_axes(order, keys, rank);
 
-  int64_t extent = t->extent[along], phases = WEIR_CUDA_THREADS * extent / t->volume;
-  if (order[0] == along) phases = weir_max(phases, weir_min(4, extent / 8));
+  /* As many phases as fill the fewest rounds of the block's threads. */
+  int64_t extent = t->extent[along], others = t->volume / extent;
+  int64_t least = order[0] == along && extent >= 32 ? LEAST_PHASES : 1;
+  int64_t phases = weir_round_up(others * least, WEIR_CUDA_THREADS) / others;
   phases = weir_max(weir_min(phases, extent), 1);
   args->lines.count = 1;
   for (int i = 0; i < rank; i++) {
@@ -194,7 +206,9 @@ static void plan_lines(const tile *t, weir_tiled_args *args) {
   args->line_start = (int)(t->layout->data[WEIR_SRC] - args->side[WEIR_SRC].data);
   args->length = (int)(extent / phases);
   args->longer = (int)(extent % phases);
-  for (int side = 0; side < 2; side++) args->step[side] = (int)(t->pitch[side][along] * phases);
+  for (int side = 0; side < 2; side++)
+    for (int i = 0; i <= WEIR_LINE_BATCH; i++)
+      args->steps[side][i] = (int)(t->pitch[side][along] * phases * i);
 }
 
 /* Tiles that share cache lines run at about the same time: the open axes come first. */
@@ -255,7 +269,7 @@ static weir_source source_of(const weir_cuda_layout *layout) {
 
 size_t weir_cuda_tile(const weir_cuda_layout *layout, int multiprocessors, weir_tiled_args *args) {
   tile t = {.layout = layout, .weight = {is_ragged(layout) ? RAGGED_WEIGHT : 1, 1}};
-  if (layout->remote >= 0) t.weight[layout->remote] = REMOTE_WEIGHT;
+  if (layout->remote >= 0) t.weight[layout->remote] *= REMOTE_WEIGHT;
   *args = (weir_tiled_args){.element = layout->element, .source = source_of(layout)};
   for (int side = 0; side < 2; side++) {
     int64_t keys[WEIR_CUDA_RANK] = {0};
