@@ -190,7 +190,7 @@ static void plan_lines(const tile *t, weir_tiled_args *args) {
   sort_axes(order, keys, rank);
 
   /* As many phases as fill the fewest rounds of the block's threads. */
-  int64_t extent = t->extent[along], others = t->volume / extent;
+  int64_t extent = t->extent[along], others = weir_max(t->volume / extent, 1);
   int64_t least = order[0] == along && extent >= 32 ? LEAST_PHASES : 1;
   int64_t phases = weir_round_up(others * least, WEIR_CUDA_THREADS) / others;
   phases = weir_max(weir_min(phases, extent), 1);
