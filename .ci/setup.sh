@@ -149,6 +149,8 @@ run_tests() {
 # Tests the command line and the output of a build's weir-bench.
 check_bench() { python3 "$root/tests/bench/check_cli.py" "$1/benchmarks/weir-bench"; }
 
+install_pytest() { python_tools pytest pytest 'numpy>=2.2.5' ml_dtypes safetensors matplotlib; }
+
 # Sets pytest_python. The python3 on PATH comes first, since it is the one that has PyTorch, CuPy
 # and JAX if any does.
 choose_pytest() {
@@ -156,12 +158,14 @@ choose_pytest() {
   pytest_python=python3
   python3 -c 'import pytest, ml_dtypes, safetensors, numpy
 assert numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.5"' 2>/dev/null && return
-  python_tools pytest pytest 'numpy>=2.2.5' ml_dtypes safetensors
+  install_pytest
   pytest_python=$root/build/pytest/bin/python
 }
 
-# Tests a build's Python package, after choose_pytest.
-check_python() { PYTHONPATH=$1/python "$pytest_python" -m pytest -q "$root/tests/python"; }
+# Tests a build's Python package and the benchmark scripts, after choose_pytest.
+check_python() {
+  PYTHONPATH=$1/python "$pytest_python" -m pytest -q "$root/tests/python" "$root/tests/bench"
+}
 
 # sources PATTERN...: the project's files that match, relative to the root and ended by NULs.
 sources() { git -C "$root" ls-files -z --cached --others --exclude-standard -- "$@"; }

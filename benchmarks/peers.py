@@ -194,10 +194,12 @@ def main() -> int:
     print(f"\n{'Median ms':21}{'weir':>8}{'PyTorch':>9}{'best peer':>11}{'weir/best':>11}")
     card = {row.name: row for row in CARD}
     for name in dict.fromkeys(options.rows or card):
-        rows.append(run_row(card[name], libraries))
+        result = run_row(card[name], libraries)
+        rows.append(result)
         gc.collect(0)
+        rows.sort(key=lambda row: list(card).index(row["name"]))
         save({**report, **summarize(rows)}, options.json)
-        print_row(rows[-1], options.ways)
+        print_row(result, options.ways)
         sys.stdout.flush()
     print_summary(summarize(rows))
     return int(any("error" in way for row in rows for way in row.get("ways", ())))
