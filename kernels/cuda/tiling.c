@@ -94,7 +94,7 @@ static void fill(tile *t, int side, int64_t budget) {
 
 /* Doubles the shorter runs until the tile holds about `budget` elements. */
 static void choose_extents(tile *t, int64_t budget) {
-  for (int i = 0; i < t->layout->rank; i++) t->extent[i] = 1;
+  for (int i = 0; i < WEIR_CUDA_RANK; i++) t->extent[i] = 1;
   t->volume = 1;
   for (int axis; (axis = neediest_axis(t)) >= 0;) {
     int64_t size = t->layout->axis[axis].size, old = t->extent[axis];
@@ -190,7 +190,9 @@ static void plan_lines(const tile *t, weir_tiled_args *args) {
   sort_axes(order, keys, rank);
 
   /* As many phases as fill the fewest rounds of the block's threads. */
-  int64_t extent = t->extent[along], others = weir_max(t->volume / extent, 1);
+  int64_t extent = t->extent[along], others = 1;
+  for (int i = 0; i < rank; i++)
+    if (i != along) others *= t->extent[i];
   int64_t least = order[0] == along && extent >= 32 ? LEAST_PHASES : 1;
   int64_t phases = weir_round_up(others * least, WEIR_CUDA_THREADS) / others;
   phases = weir_max(weir_min(phases, extent), 1);
