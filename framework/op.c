@@ -182,6 +182,10 @@ weir_status weir_op_cublas(const weir_op_call *call, void **out) {
   WEIR_REQUIRE(!stream->queue, "a cuBLAS handle needs a CUDA context, not a cpu one");
   /* The timeline keeps it, since it knows when the stream's last work is done. */
   weir_blas **blas = &stream->timeline->blas;
-  if (!*blas) WEIR_TRY(weir_blas_acquire(stream->place.device, stream->handle, blas));
+  int device = stream->place.device;
+  weir_status status = *blas ? WEIR_OK : weir_blas_acquire(device, stream->handle, blas);
+  if (status == WEIR_ERROR_NO_MEMORY && weir_device_cache_yield(device) == WEIR_OK)
+    status = weir_blas_acquire(device, stream->handle, blas);
+  WEIR_TRY(status);
   return weir_blas_handle(*blas, out);
 }

@@ -39,13 +39,12 @@ weir_status weir_move_relayed(weir_work *work, void *plans) {
   weir_place far = work->accesses[((weir_plan *)plans)->remote].buffer->place;
   work->started = false;
   weir_stream *helper;
-  WEIR_TRY(weir_stream_make(far, WEIR_PRIORITY_NORMAL, &helper));
+  WEIR_TRY(weir_stream_partner(work->stream, far.device, &helper));
   weir_cutter cutter;
   weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES);
   weir_status status = WEIR_OK;
   for (weir_chunk chunk; status == WEIR_OK && weir_cutter_next(&cutter, &chunk);)
     status = relay(work, helper, &chunk);
-  weir_stream_release(helper);
   work->marked = true;
   return status;
 }

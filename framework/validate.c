@@ -48,6 +48,19 @@ static weir_status choose_context(weir_place to, weir_place from, weir_context *
   return WEIR_OK;
 }
 
+static weir_status check_capturable(const weir_copy_pair *pair, const weir_verdict *verdict) {
+  if (verdict->route == WEIR_ROUTE_HOST || weir_route_is_staged(verdict->route))
+    return WEIR_FAIL(WEIR_ERROR_STATE,
+                     "a copy from %s to %s can't be captured, since the host takes part in it: a "
+                     "graph takes copies among pinned and device memory, but no pageable ones",
+                     weir_place_name(weir_tensor_place(pair->src)).text,
+                     weir_place_name(pair->place).text);
+  if (verdict->allocates && pair->dst->storage.buffer)
+    return WEIR_FAIL(WEIR_ERROR_STATE, "a copy that replaces `dst`'s storage can't be captured: "
+                                       "its data would be gone before any replay");
+  return WEIR_OK;
+}
+
 static weir_status choose_route(const weir_copy_pair *pair, weir_verdict *out) {
   const weir_place places[] = {pair->place, pair->src->storage.buffer->place};
   weir_place at = out->context->stream->place;
@@ -61,13 +74,7 @@ static weir_status choose_route(const weir_copy_pair *pair, weir_verdict *out) {
   }
   out->route = weir_plan_route(places[WEIR_DST], places[WEIR_SRC], peer);
   out->remote = out->route == WEIR_ROUTE_HOST || out->route == WEIR_ROUTE_DEVICE ? -1 : far;
-  if (!out->context->stream->capture ||
-      (out->route != WEIR_ROUTE_HOST && !weir_route_is_staged(out->route)))
-    return WEIR_OK;
-  return WEIR_FAIL(WEIR_ERROR_STATE,
-                   "a copy from %s to %s can't be captured, since the host takes part in it: a "
-                   "graph takes copies among pinned and device memory, but no pageable ones",
-                   weir_place_name(places[WEIR_SRC]).text, weir_place_name(places[WEIR_DST]).text);
+  return out->context->stream->capture ? check_capturable(pair, out) : WEIR_OK;
 }
 
 weir_status weir_copy_validate(const weir_copy_pair *pair, weir_context *ctx,

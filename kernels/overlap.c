@@ -26,14 +26,23 @@ static void add_term(equation *sum, int64_t stride, int64_t most) {
   sum->terms[at] = (struct term){stride, most};
 }
 
+static int64_t common_divisor(int64_t a, int64_t b) {
+  for (int64_t rest; b != 0; a = b, b = rest) rest = a % b;
+  return a;
+}
+
 /* Tells whether the terms from `first` on can add up to something from `low` to `high`. */
 /* NOLINTNEXTLINE(misc-no-recursion): one level per term */
 static bool reaches(equation *sum, int first, int64_t low, int64_t high) {
   if (high < 0) return false;
   if (first == sum->count) return low <= 0;
-  int64_t rest = 0;
-  for (int i = first + 1; i < sum->count; i++) rest += sum->terms[i].stride * sum->terms[i].most;
   struct term term = sum->terms[first];
+  int64_t rest = 0, divisor = term.stride;
+  for (int i = first + 1; i < sum->count; i++) {
+    rest += sum->terms[i].stride * sum->terms[i].most;
+    divisor = common_divisor(divisor, sum->terms[i].stride);
+  }
+  if (high / divisor * divisor < low) return false;
   int64_t last = weir_min(term.most, high / term.stride);
   for (int64_t n = weir_ceil_div(weir_max(low - rest, 0), term.stride); n <= last; n++)
     if (++sum->steps > SEARCH_STEPS ||

@@ -45,9 +45,7 @@ static void touch(void *data, int64_t begin, int64_t end) {
 }
 
 /* Registering huge pages that threads have touched is several times faster than cudaHostAlloc. */
-static weir_status obtain_pinned(size_t capacity, char **data) {
-  int device;
-  WEIR_TRY(weir_device_any(&device));
+weir_status weir_block_pin(int device, size_t capacity, char **data) {
   WEIR_TRY(map_pages(capacity, data));
   weir_parallel_for((int64_t)capacity, HUGE_PAGE, touch, *data);
   weir_status status = weir_driver.pin(device, *data, capacity);
@@ -68,7 +66,11 @@ static weir_status obtain_device(int device, size_t capacity, char **data, weir_
 weir_status weir_block_obtain(weir_place place, size_t capacity, char **data, weir_mark *ready) {
   *ready = (weir_mark){0};
   if (weir_is_gpu(place)) return obtain_device(place.device, capacity, data, ready);
-  if (place.kind == WEIR_PLACE_PINNED) return obtain_pinned(capacity, data);
+  if (place.kind == WEIR_PLACE_PINNED) {
+    int device;
+    WEIR_TRY(weir_device_any(&device));
+    return weir_block_pin(device, capacity, data);
+  }
   if (is_mapped(place, capacity)) return map_pages(capacity, data);
   *data = aligned_alloc(ALIGNMENT, capacity);
   return *data ? WEIR_OK : WEIR_FAIL(WEIR_ERROR_NO_MEMORY, "aligned_alloc failed");

@@ -10,6 +10,9 @@ size_t weir_block_capacity(weir_place place, size_t size);
 /* Gives memory aligned to 256. Device memory may be used after the mark `ready`. */
 weir_status weir_block_obtain(weir_place place, size_t capacity, char **data, weir_mark *ready);
 
+/* The same for pinned memory, through a device of the caller's choice. */
+weir_status weir_block_pin(int device, size_t capacity, char **data);
+
 /* Frees idle memory. For pinned memory this waits for the device. */
 void weir_block_discard(weir_place place, char *data, size_t capacity);
 

@@ -51,6 +51,9 @@ void weir_buffer_free(weir_buffer *buffer);
 weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_stream *first_user,
                                  weir_buffer **out);
 
+/* Gives a GPU's idle cached memory back to the driver, for another library that ran out. */
+weir_status weir_device_cache_yield(int device);
+
 /* Puts a released buffer of weir's own into its place's cache. */
 void weir_buffer_recycle(weir_buffer *buffer);
 

@@ -31,6 +31,7 @@ static weir_status await_turn(const weir_work *work) {
   for (bool found;;) {
     WEIR_TRY(find_rival(work, &found));
     if (!found) return WEIR_OK;
+    if (work->kind == WEIR_WORK_ORDER) return WEIR_FAIL(WEIR_ERROR_STATE, "the tensor is in use");
     WEIR_TRY(weir_may_wait_for("a call that is using the same tensor"));
     sleepers++;
     weir_sleep();
@@ -56,13 +57,12 @@ static weir_status add_wait(weir_waits *waits, weir_mark mark, bool feeds) {
   return WEIR_OK;
 }
 
-static weir_status gather_waits(const weir_work *work, const weir_access *access,
-                                weir_waits *waits) {
+static weir_status gather_waits(const weir_work *work, const weir_access *access) {
   const weir_record *record = &access->buffer->record;
   bool replaces = access->writes && access->gaps == 0 && work->kind != WEIR_WORK_OBSERVE;
   for (const weir_pending *old = record->entries; old < record->entries + record->count; old++)
     if (conflicts(access, old->range, old->writes) && weir_mark_progress(old->mark) != WEIR_DONE)
-      WEIR_TRY(add_wait(waits, old->mark, old->writes && !replaces));
+      WEIR_TRY(add_wait(work->waits, old->mark, old->writes && !replaces));
   return WEIR_OK;
 }
 
@@ -90,13 +90,13 @@ static void unclaim(weir_access *access) {
   access->buffer->claim_count--;
 }
 
-static weir_status claim_all(weir_work *work, weir_waits *waits) {
+static weir_status claim_all(weir_work *work) {
   const weir_stream *recent[2] = {NULL, NULL}; /* a batch needs each fence once */
   for (size_t i = 0; i < work->count; i++) {
     weir_access *access = &work->accesses[i];
     weir_buffer *buffer = access->buffer;
     weir_status status = weir_record_reserve(&buffer->record, buffer->claim_count + 1);
-    if (status == WEIR_OK) status = gather_waits(work, access, waits);
+    if (status == WEIR_OK) status = gather_waits(work, access);
     if (status != WEIR_OK) {
       while (i > 0) unclaim(&work->accesses[--i]);
       return status;
@@ -115,12 +115,24 @@ static weir_status claim_all(weir_work *work, weir_waits *waits) {
   return WEIR_OK;
 }
 
-weir_status weir_work_claim(weir_work *work, weir_waits *waits) {
+weir_status weir_work_claim(weir_work *work) {
   weir_lock();
   weir_status status = await_turn(work);
-  if (status == WEIR_OK) status = claim_all(work, waits);
+  if (status == WEIR_OK) status = claim_all(work);
   weir_unlock();
   return status;
+}
+
+/* A GPU goes on when another that it waited for is lost, so the outputs keep that one's marks. */
+static void inherit_marks(const weir_work *work, const weir_access *access) {
+  weir_buffer *buffer = access->buffer;
+  const weir_waits *waits = work->waits;
+  int device = work->stream->timeline->device;
+  for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++)
+    if (wait->feeds && device != WEIR_HOST && wait->mark.timeline->device != device &&
+        weir_mark_progress(wait->mark) == WEIR_PENDING &&
+        weir_record_reserve(&buffer->record, buffer->claim_count + 1) == WEIR_OK)
+      weir_record_add(&buffer->record, (weir_pending){access->range, wait->mark, true, false});
 }
 
 void weir_work_unclaim(weir_work *work, const weir_mark *mark) {
@@ -129,11 +141,13 @@ void weir_work_unclaim(weir_work *work, const weir_mark *mark) {
     unclaim(access);
     if (!mark) continue;
     weir_mark until = is_host_part(work, access) ? (weir_mark){0} : *mark;
-    weir_record_add(&access->buffer->record, (weir_pending){access->range, until, access->writes});
+    weir_record_add(&access->buffer->record, (weir_pending){access->range, until, access->writes,
+                                                            access->writes && access->gaps == 0});
+    if (access->writes && until.timeline) inherit_marks(work, access);
   }
   for (weir_buffer *scratch = work->scratch; scratch && mark; scratch = scratch->next_scratch) {
     weir_range all = {(uintptr_t)scratch->data, (uintptr_t)scratch->data + scratch->capacity};
-    weir_record_add(&scratch->record, (weir_pending){all, *mark, true});
+    weir_record_add(&scratch->record, (weir_pending){all, *mark, true, true});
   }
   if (sleepers > 0) weir_wake_all();
   weir_unlock();

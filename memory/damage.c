@@ -72,6 +72,14 @@ static void spoil(weir_damage *damage, const weir_access *write, weir_status sta
   add_spot(damage, (struct weir_spot){write->range, write->gaps});
 }
 
+void weir_damage_from_losses(const weir_access *accesses, size_t count, weir_status status) {
+  weir_lock();
+  for (const weir_access *access = accesses; access < accesses + count; access++)
+    for (weir_pending lost; weir_record_take_lost(&access->buffer->record, &lost);)
+      if (lost.writes) spoil(&access->buffer->damage, &(weir_access){.range = lost.range}, status);
+  weir_unlock();
+}
+
 weir_status weir_damage_apply(const weir_access *accesses, size_t count, weir_status status) {
   if (status == WEIR_OK && !any_damage(accesses, count)) return WEIR_OK;
   weir_failure first = {WEIR_OK, ""};

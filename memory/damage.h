@@ -24,6 +24,9 @@ typedef struct weir_damage {
 /* Fails, with the cause, if damage lies in what the accesses read, or with `all` in any of them. */
 weir_status weir_damage_check(const weir_access *accesses, size_t count, bool all);
 
+/* Turns the lost writes in the buffers' records into damage, with this thread's failure. */
+void weir_damage_from_losses(const weir_access *accesses, size_t count, weir_status status);
+
 /* Applies finished work. If `status` is a failure, everything written is damaged by it. Otherwise
  * each copy or op in turn passes its inputs' damage to its outputs, or heals them. Returns `status`
  * or else the first damage that was read. */

@@ -7,8 +7,6 @@
 
 enum { BINS_PER_DOUBLING = 8, BINS = 64 * BINS_PER_DOUBLING };
 
-enum { BACKLOG_BLOCKS = 4, BACKLOG_BYTES = 1 << 30 };
-
 /* A miss frees the CPU and device blocks that have lain unused this long. */
 #define STALE_NS ((int64_t)10 * 1000 * 1000 * 1000)
 
@@ -17,7 +15,7 @@ typedef TAILQ_HEAD(buffer_list, weir_buffer) buffer_list;
 typedef struct heap {
   bool ready;
   weir_place place;
-  size_t in_use, cached, peak, limit;
+  size_t in_use, cached, peak, limit, backlog;
   int64_t swept_at;
   buffer_list bins[BINS]; /* by capacity, each oldest first */
 } heap;
@@ -38,6 +36,7 @@ static heap *lock_heap(weir_place place) {
   self->ready = true;
   self->place = place;
   self->limit = default_limit(place);
+  self->backlog = self->limit / 4;
   for (int i = 0; i < BINS; i++) TAILQ_INIT(&self->bins[i]);
   return self;
 }
@@ -61,8 +60,9 @@ void weir_buffer_recycle(weir_buffer *buffer) {
   weir_unlock();
 }
 
-/* A block that is idle, or busy on the stream that will use it. Once many are busy on GPUs, the
- * oldest of them, or a host that runs ahead would take all the memory there is. */
+/* A block that is idle, or busy on the stream that will use it. Once a quarter of the
+ * place is busy on GPUs in blocks of this size, the oldest of them, or a host that runs ahead would
+ * take all the memory there is. */
 static weir_buffer *find(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
   size_t most = (size_t)weir_max((int64_t)capacity, (int64_t)(size + size / 8)), busy = 0;
   weir_stalls stalls = {.count = 0};
@@ -75,7 +75,7 @@ static weir_buffer *find(heap *self, size_t size, size_t capacity, const weir_ti
       if (weir_record_cpu_work(&buffer->record).timeline) continue;
       if (busy++ == 0) oldest = buffer;
     }
-  return busy >= BACKLOG_BLOCKS && busy * capacity >= BACKLOG_BYTES ? oldest : NULL;
+  return busy >= 4 && busy * capacity >= self->backlog ? oldest : NULL;
 }
 
 static weir_buffer *reuse(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
@@ -83,14 +83,14 @@ static weir_buffer *reuse(heap *self, size_t size, size_t capacity, const weir_t
   if (!buffer) return NULL;
   uncache(self, buffer);
   self->in_use += buffer->capacity;
-  weir_record_reset(&buffer->record);
+  for (weir_pending lost; weir_record_take_lost(&buffer->record, &lost);) continue;
   buffer->damage.count = 0;
   buffer->references = 1;
   return buffer;
 }
 
 /* Frees idle blocks released by `latest`, largest first, until `wanted` bytes are gone. Drops the
- * lock meanwhile. Returns the bytes freed, and counts the blocks that were passed over as busy. */
+ * lock meanwhile. Returns the bytes freed, and counts the busy blocks that could be waited for. */
 static size_t evict(heap *self, size_t wanted, int64_t latest, int *busy) {
   buffer_list victims = TAILQ_HEAD_INITIALIZER(victims);
   weir_stalls stalls = {.count = 0};
@@ -101,7 +101,7 @@ static size_t evict(heap *self, size_t wanted, int64_t latest, int *busy) {
       next = TAILQ_NEXT(buffer, link);
       if (freed >= wanted || buffer->released_at > latest) continue;
       if (!weir_record_is_idle(&buffer->record, NULL, &stalls)) {
-        ++*busy;
+        *busy += !weir_kernel_stream || !weir_record_cpu_work(&buffer->record).timeline;
         continue;
       }
       uncache(self, buffer);
@@ -142,7 +142,7 @@ static weir_status obtain(heap *self, size_t capacity, weir_buffer **out) {
     return status;
   }
   buffer->capacity = buffer->size = capacity;
-  weir_record_add(&buffer->record, (weir_pending){weir_buffer_range(buffer), ready, true});
+  weir_record_add(&buffer->record, (weir_pending){weir_buffer_range(buffer), ready, true, true});
   if (self->in_use + self->cached > self->peak) self->peak = self->in_use + self->cached;
   *out = buffer;
   return WEIR_OK;
@@ -155,6 +155,11 @@ static void await_progress(int64_t since) {
   weir_lock();
 }
 
+/* Destroying a handle synchronizes the device, which would invalidate a capture. */
+static void trim_blas(weir_place place) {
+  if (weir_device_get(place.device)->captures == 0) weir_timelines_trim(place.device);
+}
+
 static weir_status exhausted(const heap *self, size_t size, const char *cause) {
   return WEIR_FAIL(WEIR_ERROR_NO_MEMORY,
                    "out of %s memory: %zu bytes asked for, with %zu in use and a limit of %zu (%s)",
@@ -165,6 +170,7 @@ static weir_status allocate(heap *self, size_t size, const weir_timeline *user, 
   size_t capacity = weir_block_capacity(self->place, size);
   weir_failure refusal; /* the system's, since we last freed something */
   refusal.status = WEIR_OK;
+  bool blas_trimmed = !weir_is_gpu(self->place);
   for (int64_t since = 0;;) {
     if (self->in_use + capacity > self->limit) return exhausted(self, size, "over the limit");
     if ((*out = reuse(self, size, capacity, user))) return WEIR_OK;
@@ -177,7 +183,13 @@ static weir_status allocate(heap *self, size_t size, const weir_timeline *user, 
     int busy;
     if (evict(self, refusal.status ? SIZE_MAX : total - self->limit, INT64_MAX, &busy) > 0) {
       refusal.status = WEIR_OK;
-    } else if (busy > 0 && !weir_kernel_stream) {
+    } else if (refusal.status != WEIR_OK && !blas_trimmed) {
+      weir_unlock();
+      trim_blas(self->place);
+      weir_lock();
+      blas_trimmed = true;
+      refusal.status = WEIR_OK;
+    } else if (busy > 0) {
       await_progress(since = since ? since : weir_now());
     } else {
       return exhausted(self, size, refusal.status ? refusal.message : "the rest is still busy");
@@ -198,6 +210,13 @@ weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_strea
   buffer->size = size;
   *out = buffer;
   return WEIR_OK;
+}
+
+weir_status weir_device_cache_yield(int device) {
+  int busy;
+  evict(lock_heap(weir_cuda(device)), SIZE_MAX, INT64_MAX, &busy);
+  weir_unlock();
+  return weir_blocks_trim(device);
 }
 
 weir_status weir_memory_get_stats(weir_place place, weir_memory_stats *stats) {
@@ -230,6 +249,6 @@ weir_status weir_memory_trim(weir_place place) {
   weir_unlock();
   if (place.kind == WEIR_PLACE_PINNED) weir_staging_trim();
   if (!weir_is_gpu(place)) return WEIR_OK;
-  weir_timelines_trim(place.device);
+  trim_blas(place);
   return weir_blocks_trim(place.device);
 }

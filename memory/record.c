@@ -29,11 +29,15 @@ weir_status weir_record_reserve(weir_record *record, int more) {
   return WEIR_OK;
 }
 
-/* Whoever would wait for `old` will wait for `entry`, which ends after it. */
+/* Whoever would wait for `old` will wait for `entry`, which ends after it. Work on another stream
+ * must also replace all that `old` wrote, and must not be lost while `old` runs on. */
 static bool supersedes(const weir_pending *entry, const weir_pending *old) {
-  if (!weir_range_covers(entry->range, old->range)) return false;
-  return entry->writes || (!old->writes && old->mark.timeline == entry->mark.timeline &&
-                           old->mark.step <= entry->mark.step);
+  const weir_timeline *timeline = entry->mark.timeline;
+  if (!weir_range_covers(entry->range, old->range) || (old->writes && !entry->writes)) return false;
+  if (old->mark.timeline == timeline) return old->mark.step <= entry->mark.step;
+  return entry->whole && weir_ranges_meet(entry->range, old->range) &&
+         (!timeline || timeline->device == WEIR_HOST ||
+          timeline->device == old->mark.timeline->device);
 }
 
 static void sweep(weir_record *record, const weir_pending *entry) {
@@ -44,6 +48,11 @@ static void sweep(weir_record *record, const weir_pending *entry) {
       record->entries[kept++] = *old;
   }
   record->count = kept;
+}
+
+static void remove_entry(weir_record *record, int index) {
+  weir_pending *entry = &record->entries[index];
+  memmove(entry, entry + 1, (size_t)(--record->count - index) * sizeof *entry);
 }
 
 /* Merges the two oldest entries of a stream that has more than `least`. */
@@ -60,7 +69,7 @@ static bool merge_oldest(weir_record *record, int least) {
     entries[next].range = weir_range_join(entries[next].range, entries[i].range);
     entries[next].writes |= entries[i].writes;
     if (entries[i].mark.step > entries[next].mark.step) entries[next].mark = entries[i].mark;
-    memmove(&entries[i], &entries[i + 1], (size_t)(--record->count - i) * sizeof *entries);
+    remove_entry(record, i);
     return true;
   }
   return false;
@@ -111,10 +120,12 @@ weir_mark weir_record_cpu_work(const weir_record *record) {
   return (weir_mark){0};
 }
 
-void weir_record_reset(weir_record *record) {
-  int kept = 0;
-  for (int i = 0; i < record->count; i++)
-    if (weir_mark_progress(record->entries[i].mark) == WEIR_PENDING)
-      record->entries[kept++] = record->entries[i];
-  record->count = kept;
+bool weir_record_take_lost(weir_record *record, weir_pending *out) {
+  for (int i = 0; i < record->count; i++) {
+    if (weir_mark_progress(record->entries[i].mark) != WEIR_LOST) continue;
+    *out = record->entries[i];
+    remove_entry(record, i);
+    return true;
+  }
+  return false;
 }

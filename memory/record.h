@@ -9,6 +9,7 @@ typedef struct weir_pending {
   weir_range range;
   weir_mark mark;
   bool writes;
+  bool whole; /* it writes every byte of the range, after all conflicting work */
 } weir_pending;
 
 typedef struct weir_record {
@@ -23,7 +24,7 @@ void weir_record_free(weir_record *record);
 /* Makes room, so that `more` calls of weir_record_add can't fail. */
 weir_status weir_record_reserve(weir_record *record, int more);
 
-/* Enters work that has waited for every entry it conflicts with. */
+/* Enters work, and drops the entries that it makes needless. */
 void weir_record_add(weir_record *record, weir_pending entry);
 
 /* Marks found pending during one search, which spare it queries about later steps. */
@@ -41,7 +42,7 @@ bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
 /* Some work that is pending on a CPU stream, or the zero mark. */
 weir_mark weir_record_cpu_work(const weir_record *record);
 
-/* Drops the entries that are done or lost, for a new user of the memory. */
-void weir_record_reset(weir_record *record);
+/* Takes out one entry whose work is lost. False if there is none. */
+bool weir_record_take_lost(weir_record *record, weir_pending *out);
 
 #endif

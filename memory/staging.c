@@ -107,8 +107,7 @@ static weir_status lease(const request *want, reach level, weir_lease *out, weir
   if (!slot) return WEIR_OK;
   if (!slot->data) {
     char *data;
-    weir_mark ready;
-    weir_status status = weir_block_obtain(weir_pinned(), WEIR_SLOT_BYTES, &data, &ready);
+    weir_status status = weir_block_pin(want->user->device, WEIR_SLOT_BYTES, &data);
     if (status != WEIR_OK) {
       weir_staging_return(*out, (weir_mark){0});
       out->slot = NULL;

@@ -9,13 +9,15 @@ static bool changes_data(const weir_work *work) { return work->kind < WEIR_WORK_
 
 /* Makes `stream`, or the host if it is NULL, wait for every mark. Lost work is no longer running,
  * so it matters only if it feeds this work; `lost` then says why. */
-static weir_status await_all(const weir_waits *waits, weir_stream *stream, weir_failure *lost) {
+static weir_status await_all(const weir_work *work, weir_stream *stream, weir_failure *lost) {
+  const weir_waits *waits = work->waits;
   lost->status = WEIR_OK;
   for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
     weir_status status =
         stream ? weir_stream_wait_mark(stream, wait->mark) : weir_mark_wait(wait->mark);
     if (status == WEIR_OK) continue;
     if (weir_mark_progress(wait->mark) != WEIR_LOST) return status;
+    weir_damage_from_losses(work->accesses, work->count, status);
     if (wait->feeds) weir_failure_keep(lost, status);
   }
   return WEIR_OK;
@@ -70,9 +72,18 @@ static void lead_outside(const weir_work *work) {
       weir_ignore(weir_mark_wait(work->mark));
 }
 
-static weir_status run_on_gpu(weir_work *work, const weir_waits *waits) {
+/* For work that is done: what fed it is done too, unless another GPU was lost meanwhile. */
+static weir_status confirm_feeds(const weir_work *work) {
+  const weir_waits *waits = work->waits;
+  for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++)
+    if (wait->feeds && wait->mark.timeline->device != work->stream->place.device)
+      WEIR_TRY(weir_mark_wait(wait->mark));
+  return WEIR_OK;
+}
+
+static weir_status run_on_gpu(weir_work *work) {
   weir_failure lost;
-  weir_status status = await_all(waits, work->stream, &lost);
+  weir_status status = await_all(work, work->stream, &lost);
   if (status == WEIR_OK) status = follow_outside(work);
   if (status != WEIR_OK) return refuse(work, status);
 
@@ -84,6 +95,8 @@ static weir_status run_on_gpu(weir_work *work, const weir_waits *waits) {
     weir_status sealed = weir_stream_seal(work->stream, &work->mark);
     if (status == WEIR_OK) status = sealed;
   }
+  if (status == WEIR_OK && weir_mark_progress(work->mark) == WEIR_DONE)
+    status = confirm_feeds(work);
   bool failed_here = status != WEIR_OK && !skipped;
   lead_outside(work);
   status = settle(work, status);
@@ -91,12 +104,13 @@ static weir_status run_on_gpu(weir_work *work, const weir_waits *waits) {
   release_scratch(work);
 
   if (work->blocks) WEIR_TRY(weir_mark_wait(work->mark));
+  if (work->blocks && status == WEIR_OK) status = confirm_feeds(work);
   return work->blocks || work->reports || failed_here ? status : WEIR_OK;
 }
 
-static weir_status run_here(weir_work *work, const weir_waits *waits) {
+static weir_status run_here(weir_work *work) {
   weir_failure lost;
-  weir_status status = await_all(waits, NULL, &lost);
+  weir_status status = await_all(work, NULL, &lost);
   if (status == WEIR_OK && work->stream)
     status = weir_mark_wait(weir_timeline_end(work->stream->timeline));
   if (status != WEIR_OK) return refuse(work, status);
@@ -122,7 +136,7 @@ static void run_queued(weir_task *task) {
   queued_work *self = (queued_work *)task;
   weir_work *work = &self->work;
   weir_failure lost;
-  weir_ignore(await_all(&self->waits, NULL, &lost)); /* outside a kernel, only lost marks fail */
+  weir_ignore(await_all(work, NULL, &lost)); /* outside a kernel, only lost marks fail */
   bool skipped;
   weir_status status = run_body(work, &lost, &skipped);
   work->started = true; /* the caller has gone, so it is too late to refuse */
@@ -139,7 +153,8 @@ static void *append(char **end, const void *bytes, size_t size) {
   return start;
 }
 
-static weir_status enqueue(weir_work *work, const weir_waits *waits) {
+static weir_status enqueue(weir_work *work) {
+  const weir_waits *waits = work->waits;
   weir_status status = weir_queue_prepare(work->stream->queue);
   if (status != WEIR_OK) return refuse(work, status);
   size_t access_bytes = work->count * sizeof *work->accesses;
@@ -156,6 +171,7 @@ static weir_status enqueue(weir_work *work, const weir_waits *waits) {
   weir_unlock();
   self->waits.items = append(&end, waits->items, wait_bytes);
   self->waits.count = waits->count;
+  self->work.waits = &self->waits;
   weir_context_retain(work->context);
   weir_stream_retain(work->stream);
   weir_mark mark = weir_queue_submit(work->stream->queue, &self->task);
@@ -164,17 +180,17 @@ static weir_status enqueue(weir_work *work, const weir_waits *waits) {
   return WEIR_OK;
 }
 
-static bool can_start_now(const weir_work *work, const weir_waits *waits) {
+static bool can_start_now(const weir_work *work) {
+  const weir_waits *waits = work->waits;
   for (int i = 0; i < waits->count; i++)
     if (weir_mark_poll(waits->items[i].mark) == WEIR_PENDING) return false;
   return weir_mark_progress(weir_timeline_end(work->stream->timeline)) == WEIR_DONE;
 }
 
-static weir_status run_claimed(weir_work *work, const weir_waits *waits) {
-  if (work->stream && !work->stream->queue) return run_on_gpu(work, waits);
-  if (!work->stream || work->blocks || (work->brief && can_start_now(work, waits)))
-    return run_here(work, waits);
-  return enqueue(work, waits);
+static weir_status run_claimed(weir_work *work) {
+  if (work->stream && !work->stream->queue) return run_on_gpu(work);
+  if (!work->stream || work->blocks || (work->brief && can_start_now(work))) return run_here(work);
+  return enqueue(work);
 }
 
 weir_status weir_work_run(weir_work *work) {
@@ -182,9 +198,11 @@ weir_status weir_work_run(weir_work *work) {
   waits.items = waits.first_items;
   waits.count = 0;
   waits.capacity = sizeof waits.first_items / sizeof *waits.items;
-  weir_status status = weir_work_claim(work, &waits);
-  if (status == WEIR_OK) status = run_claimed(work, &waits);
+  work->waits = &waits;
+  weir_status status = weir_work_claim(work);
+  if (status == WEIR_OK) status = run_claimed(work);
   if (waits.items != waits.first_items) free(waits.items);
+  work->waits = NULL;
   return status;
 }
 
@@ -205,10 +223,11 @@ weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out) {
   weir_stream *stream = work->stream;
   weir_buffer *buffer;
   WEIR_TRY(weir_buffer_allocate(stream->place, bytes, stream, &buffer));
+  weir_status status = weir_record_reserve(&buffer->record, 1); /* no other thread has it */
   /* In a capture the graph takes the buffer over, and each replay does the waiting. */
-  for (int i = 0; i < buffer->record.count && !stream->capture; i++) {
-    weir_status status = weir_stream_wait_mark(stream, buffer->record.entries[i].mark);
-    if (status == WEIR_OK) continue;
+  for (int i = 0; i < buffer->record.count && !stream->capture && status == WEIR_OK; i++)
+    status = weir_stream_wait_mark(stream, buffer->record.entries[i].mark);
+  if (status != WEIR_OK) {
     weir_buffer_release(buffer);
     return status;
   }

@@ -14,7 +14,7 @@ typedef enum weir_work_kind {
   WEIR_WORK_COPY,    /* copies, or a graph: runs even on damaged input, and passes the damage on */
   WEIR_WORK_KERNEL,  /* skipped if an input is damaged */
   WEIR_WORK_OBSERVE, /* changes no data; refused if any of it is damaged */
-  WEIR_WORK_ORDER,   /* changes no data, and ignores damage */
+  WEIR_WORK_ORDER,   /* changes no data, ignores damage, and is refused rather than wait its turn */
 } weir_work_kind;
 
 /* The latest step to wait for on each timeline. */
@@ -42,6 +42,8 @@ struct weir_work {
   bool reports;      /* the body waits for its data, so the call reports damage that it inherits */
   bool blocks;       /* set by the claim: host memory is shared, so the call waits for the result */
 
+  weir_waits *waits; /* found by the claim */
+
   /* The body may change these. */
   bool started; /* clear it after a failure that wrote nothing */
   bool marked;  /* `mark` follows all that the body queued */
@@ -60,7 +62,7 @@ void weir_work_abandon(const weir_work *work, weir_status status);
 weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out);
 
 /* Steps 1 and 4, in claim.c. A refused work passes NULL for `mark`, and enters nothing. */
-weir_status weir_work_claim(weir_work *work, weir_waits *waits);
+weir_status weir_work_claim(weir_work *work);
 void weir_work_unclaim(weir_work *work, const weir_mark *mark);
 
 /* Tells whether outside code can touch an access's host memory. Needs the library's lock. */

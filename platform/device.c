@@ -64,8 +64,8 @@ weir_status weir_place_start(weir_place place) {
 weir_device *weir_device_get(int device) { return &devices[device]; }
 
 weir_status weir_device_any(int *device) {
-  *device = 0;
-  for (int i = device_count - 1; i >= 0; i--)
+  *device = weir_driver.current() % WEIR_MAX_DEVICES;
+  for (int i = 0; i < device_count && !started[*device]; i++)
     if (started[i]) *device = i;
   return weir_place_start(weir_cuda(*device));
 }

@@ -26,8 +26,8 @@ weir_status weir_place_start(weir_place place);
 /* A started device. */
 weir_device *weir_device_get(int device);
 
-/* A device for calls that need any: one already started, so that no other GPU pays for a CUDA
- * context, or else the first. */
+/* A device for calls that need any: the caller's current one, unless only another has been started.
+ * No GPU then pays for a CUDA context that the program has no use for. */
 weir_status weir_device_any(int *device);
 
 /* Enables peer access on first use, and tells whether kernels on `device` reach `peer`'s pool. */

@@ -4,7 +4,8 @@
  * Every entry is thread-safe, leaves the caller's current device as it was, and leaves other
  * threads' captures valid, except for work on WEIR_WHOLE_DEVICE and `synchronize`. Failures set the
  * thread's message: WEIR_ERROR_DEVICE_LOST if sticky, WEIR_ERROR_NO_MEMORY, or WEIR_ERROR_CUDA.
- * No entry is called before `count` succeeds, and `device` is in range and started. */
+ * No entry is called before `count` succeeds, and `device` is in range and, except for `start`,
+ * started. */
 #ifndef WEIR_DRIVER_H
 #define WEIR_DRIVER_H
 
@@ -38,6 +39,8 @@ typedef struct weir_dma {
 typedef struct weir_driver_table {
   /* Fails with WEIR_ERROR_NO_DEVICE and the reason if there is no usable GPU. */
   weir_status (*count)(int *count);
+  /* The device that the caller's own CUDA calls would use. Starts nothing. */
+  int (*current)(void);
   /* Readies a device and weir's memory pool on it. Called until it succeeds once. */
   weir_status (*start)(int device, weir_device_info *info);
   /* Makes the device current for a user's launcher, and undoes that. */

@@ -64,13 +64,26 @@ weir_status weir_stream_borrow(weir_place place, void *cuda_stream, weir_stream 
   return weir_stream_adopt(place, cuda_stream, out);
 }
 
+weir_status weir_stream_partner(weir_stream *stream, int device, weir_stream **out) {
+  if (!stream->partners[device]) {
+    weir_stream *fresh, *none = NULL;
+    WEIR_TRY(weir_stream_create(weir_cuda(device), WEIR_PRIORITY_NORMAL, &fresh));
+    if (!atomic_compare_exchange_strong(&stream->partners[device], &none, fresh))
+      weir_stream_release(fresh);
+  }
+  *out = stream->partners[device];
+  return WEIR_OK;
+}
+
 weir_stream *weir_stream_retain(weir_stream *stream) {
   if (stream) stream->references++;
   return stream;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a partner has no partners */
 void weir_stream_release(weir_stream *stream) {
   if (!stream || --stream->references > 0) return;
+  for (int i = 0; i < WEIR_MAX_DEVICES; i++) weir_stream_release(stream->partners[i]);
   if (stream->owns_handle && weir_driver_usable())
     weir_driver.stream_destroy(stream->place.device, stream->handle);
   if (stream->queue) weir_queue_close(stream->queue);

@@ -12,8 +12,9 @@ struct weir_stream {
   weir_queue *queue; /* a CPU stream's */
   void *handle;      /* a CUDA stream's */
   bool owns_handle;
-  atomic_bool lent;          /* outside code has the handle, and so could begin a capture on it */
-  pthread_mutex_t launching; /* held while a kernel runs */
+  atomic_bool lent; /* outside code has the handle, and so could begin a capture on it */
+  _Atomic(weir_stream *) partners[WEIR_MAX_DEVICES]; /* see weir_stream_partner */
+  pthread_mutex_t launching;                         /* held while a kernel runs */
   _Atomic(struct weir_capture *) capture; /* set between weir_graph_begin and weir_graph_end */
 };
 
@@ -25,6 +26,9 @@ struct weir_context {
 /* weir_stream_create and weir_stream_borrow, without checking or starting the device. */
 weir_status weir_stream_make(weir_place place, weir_priority priority, weir_stream **out);
 weir_status weir_stream_adopt(weir_place place, void *handle, weir_stream **out);
+
+/* Lends a stream on another GPU that works for this one, and lives as long. */
+weir_status weir_stream_partner(weir_stream *stream, int device, weir_stream **out);
 
 /* Fails unless work can be queued and waited for: not after a fork, nor during a capture. */
 weir_status weir_stream_check(const weir_stream *stream);

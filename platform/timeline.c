@@ -7,6 +7,9 @@
 
 static weir_timeline *timelines;
 
+/* For each device, the CPU first: a failure left unreported on a timeline that was then reused. */
+static weir_failure orphans[1 + WEIR_MAX_DEVICES];
+
 static bool is_spare(weir_timeline *timeline, int device) {
   return !timeline->open && timeline->device == device && timeline->generation == weir_generation &&
          weir_mark_poll(weir_timeline_end(timeline)) == WEIR_DONE;
@@ -34,13 +37,13 @@ weir_status weir_timeline_open(int device, weir_timeline **out) {
   weir_timeline *timeline = timelines;
   while (timeline && !is_spare(timeline, device)) timeline = timeline->next;
   if (!timeline) timeline = add(device);
-  if (timeline) timeline->open = true;
+  if (timeline) {
+    timeline->open = true;
+    weir_failure_keep(&orphans[1 + device], weir_timeline_report(timeline));
+  }
   weir_unlock();
   if (!timeline) return WEIR_OUT_OF_MEMORY("a stream");
   return_blas(timeline);
-  pthread_mutex_lock(&timeline->lock);
-  timeline->unreported.status = WEIR_OK;
-  pthread_mutex_unlock(&timeline->lock);
   *out = timeline;
   return WEIR_OK;
 }
@@ -68,8 +71,9 @@ weir_status weir_timeline_report(weir_timeline *timeline) {
 weir_status weir_timelines_finish(int device) {
   weir_lock();
   weir_timeline *first = timelines; /* the list only grows at its head */
+  weir_failure failure = orphans[1 + device];
+  orphans[1 + device].status = WEIR_OK;
   weir_unlock();
-  weir_failure failure = {WEIR_OK, ""};
   for (weir_timeline *timeline = first; timeline; timeline = timeline->next) {
     if (timeline->device != device || timeline->generation != weir_generation) continue;
     if (device == WEIR_HOST) WEIR_TRY(weir_mark_wait(weir_timeline_end(timeline)));

@@ -102,6 +102,12 @@ static weir_status count(int *found) {
                    cudaGetErrorString(error ? error : cudaErrorNoDevice), (int)error);
 }
 
+static int current(void) {
+  int device = 0;
+  (void)cudaGetDevice(&device);
+  return device;
+}
+
 static weir_status find(const char *name, unsigned version, void *function) {
   void *address = NULL;
   if (cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault, NULL) !=
@@ -361,6 +367,7 @@ static weir_status graph_launch(int device, void *stream, void *graph) {
 
 const weir_driver_table weir_driver = {
     .count = count,
+    .current = current,
     .start = start,
     .enter = enter,
     .leave = leave,

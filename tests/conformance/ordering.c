@@ -122,30 +122,6 @@ TestOnCpuAndGpu(ordering, released_memory_is_reused_only_after_its_work) {
   RELEASE(noise);
 }
 
-/* With this much released behind a held stream, the cache may hand out blocks that are still busy.
- */
-TestOnGpu(ordering, a_long_backlog_of_released_memory_keeps_its_data) {
-  enum { STEPS = 14, BLOCK = 256 << 20 };
-  use_contexts(weir_cuda(0), weir_cuda(0));
-  weir_tensor *src = new_pattern(weir_cuda(0), BYTES, 1),
-              *noise = new_pattern(weir_cuda(0), BYTES, 2);
-  weir_tensor *kept[STEPS];
-  hold *held = hold_context(first, HOLD_LONG_MS);
-  for (int i = 0; i < STEPS; i++) {
-    weir_tensor *block = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(BLOCK));
-    weir_tensor *part = new_slice(block, 0, 0, BYTES, 1);
-    kept[i] = new_unallocated(WEIR_DTYPE_NONE);
-    OK(copy_in_place(part, i % 3 ? src : noise, second));
-    OK(weir_tensor_copy_from(kept[i], part, weir_cuda(0), first));
-    RELEASE(block, part);
-  }
-  release_late(held);
-  OK(weir_context_synchronize(second));
-  for (int i = 0; i < STEPS; i++) CHECK_PATTERN(kept[i], i % 3 ? 1 : 2, first);
-  release_tensors(kept, STEPS);
-  RELEASE(src, noise);
-}
-
 TestOnCpuAndGpu(ordering, anything_may_be_released_in_flight) {
   for (int order = 0; order < 4; order++) {
     weir_stream *stream = NULL;

@@ -115,3 +115,14 @@ Test(views, a_view_maps_its_own_first_element_and_outlives_its_tensor) {
   OK(weir_tensor_map(view, WEIR_MAP_READ, &flipped));
   CHECK(flipped == (int16_t *)whole + 12 && *(int16_t *)flipped == 12);
 }
+
+Test(views, long_interleaved_views_do_not_overlap) {
+  const int64_t count = 400000;
+  weir_tensor *tensor = new_pattern(weir_cpu(), count, 1);
+  weir_tensor *even = new_slice(tensor, 0, 0, count / 2, 2),
+              *odd = new_slice(tensor, 0, 1, count, 4);
+  weir_copy_explanation told = {.size = sizeof told};
+  OK(weir_tensor_copy_explain(odd, even, weir_cpu(), NULL, &told));
+  CHECK(told.temporary_bytes == 0);
+  RELEASE(tensor, even, odd);
+}

@@ -204,6 +204,7 @@ const weir_driver_table weir_driver = {
     .trim = trim,
     .pin = sim_pin,
     .unpin = sim_unpin,
+    .current = sim_current_device,
     .copy = sim_copy,
     .put = sim_put,
     .load = load,

@@ -44,7 +44,8 @@ typedef struct weir_share_options {
   size_t size; /* sizeof(weir_share_options) */
   weir_sharing sharing;
   bool read_only;
-  /* WEIR_SHARE_STREAM: the home stream, whose cudaStream_t must outlive the tensor.
+  /* WEIR_SHARE_STREAM: the home stream, whose cudaStream_t must outlive the tensor, its
+   * views and graphs, and any capture that is open when an export ends.
    * WEIR_SHARE_EXCLUSIVE: optionally, the stream whose queued work still produces the data. */
   weir_stream *stream;
   /* Wrapping only. Called with `owner` exactly once, after the last work on the memory, on a thread

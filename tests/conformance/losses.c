@@ -1,0 +1,82 @@
+/* Work that a dying GPU never finishes, on the simulator, which can lose one GPU of two. */
+#include "check.h"
+#include "sim.h"
+
+TestSuite(losses, .timeout = TIMEOUT);
+
+enum { BYTES = 10 };
+
+static weir_tensor *lose_a_download(void) {
+  weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1);
+  weir_tensor *device = new_pattern(weir_cuda(0), BYTES, 2);
+  OK(copy_in_place(pinned, device, NULL));
+  sim_lose_device(0);
+  RELEASE(device);
+  return pinned;
+}
+
+Test(losses, a_strided_write_leaves_the_rest_lost) {
+  weir_tensor *pinned = lose_a_download(), *even = new_slice(pinned, 0, 0, BYTES, 2);
+  weir_tensor *src = new_pattern(weir_cpu(), BYTES / 2, 3);
+  for (int i = 0; i < 3; i++) {
+    weir_status status = copy_in_place(even, src, NULL);
+    CHECK(status == WEIR_OK || status == WEIR_ERROR_DEVICE_LOST);
+  }
+  void *data;
+  FAILS(weir_tensor_map(pinned, WEIR_MAP_READ, &data), WEIR_ERROR_DEVICE_LOST, "failed write");
+  RELEASE(pinned, even, src);
+}
+
+Test(losses, lost_data_can_be_overwritten_in_parts) {
+  weir_tensor *pinned = lose_a_download(), *src = new_pattern(weir_cpu(), BYTES, 3);
+  for (int64_t at = 0; at < BYTES; at += BYTES / 2) {
+    weir_tensor *to = new_slice(pinned, 0, at, at + BYTES / 2, 1);
+    weir_tensor *from = new_slice(src, 0, at, at + BYTES / 2, 1);
+    OK(copy_in_place(to, from, NULL));
+    RELEASE(to, from);
+  }
+  CHECK(maps_to_pattern(pinned, 3));
+  RELEASE(pinned, src);
+}
+
+Test(losses, a_lost_write_does_not_hide_a_live_read) {
+  weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1),
+              *later = new_pattern(weir_cpu(), BYTES, 2);
+  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 3),
+              *dying = new_pattern(weir_cuda(1), BYTES, 4);
+  weir_context *ctx = new_context(weir_cuda(0));
+  hold *held = hold_context(ctx, HOLD_BRIEF_MS);
+  OK(copy_in_place(alive, pinned, ctx));
+  OK(copy_in_place(pinned, dying, NULL));
+  sim_lose_device(1);
+  OK(copy_in_place(pinned, later, NULL));
+  CHECK(maps_to_pattern(pinned, 2));
+  hold_release(held);
+  CHECK_PATTERN(alive, 1, ctx);
+  RELEASE(pinned, later, alive, dying);
+  weir_context_release(ctx);
+}
+
+Test(losses, a_live_gpu_does_not_pass_on_lost_data) {
+  weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1);
+  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 2),
+              *dying = new_pattern(weir_cuda(1), BYTES, 3);
+  weir_tensor *further = new_unallocated(WEIR_UINT8);
+  OK(copy_in_place(pinned, dying, NULL));
+  OK(copy_in_place(alive, pinned, NULL));
+  OK(weir_tensor_copy_from(further, alive, weir_cuda(0), NULL));
+  sim_lose_device(1);
+  char bytes[BYTES];
+  FAILS(weir_tensor_to_array(further, bytes, WEIR_UINT8, BYTES, NULL), WEIR_ERROR_DEVICE_LOST, "");
+  RELEASE(pinned, alive, dying, further);
+}
+
+Test(losses, staging_goes_through_the_gpu_that_needs_it) {
+  weir_tensor *first = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(BYTES));
+  weir_tensor *dst = new_tensor(WEIR_UINT8, weir_cuda(1), SHAPE(BYTES));
+  weir_tensor *src = new_pattern(weir_cpu(), BYTES, 1);
+  sim_lose_device(0);
+  OK(copy_in_place(dst, src, NULL));
+  CHECK_PATTERN(dst, 1, NULL);
+  RELEASE(first, dst, src);
+}

@@ -1,0 +1,170 @@
+/* What becomes of memory, exports and failures while their work is held up, on the simulator. */
+#include <pthread.h>
+
+#include "check.h"
+#include "dlpack_abi.h"
+#include "sim.h"
+
+TestSuite(stalls, .timeout = TIMEOUT);
+
+static weir_status do_nothing(const weir_op_call *call) {
+  (void)call;
+  return WEIR_OK;
+}
+
+static weir_status take_scratch(const weir_op_call *call) {
+  void *scratch;
+  return weir_op_scratch(call, MIB, &scratch);
+}
+
+static weir_status take_cublas(const weir_op_call *call) {
+  void *handle;
+  return weir_op_cublas(call, &handle);
+}
+
+static weir_status jam(const weir_op_call *call) {
+  (void)call;
+  return weir_fail(WEIR_ERROR_KERNEL, "jammed");
+}
+
+static weir_status run(weir_context *ctx, weir_kernel kernel, weir_tensor *output) {
+  weir_op op = {sizeof op, "probe", kernel, kernel, .output_count = output != NULL};
+  return weir_op_run(ctx, &op, NULL, &output, NULL);
+}
+
+static void use_and_release(weir_context *ctx, int64_t bytes) {
+  weir_tensor *tensor = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(bytes));
+  OK(run(ctx, do_nothing, tensor));
+  RELEASE(tensor);
+}
+
+Test(stalls, busy_blocks_are_left_alone_until_they_fill_a_quarter_of_the_gpu) {
+  sim_set_device_bytes(64 * MIB);
+  weir_context *stalled = new_context(weir_cuda(0)), *other = new_context(weir_cuda(0));
+  hold *held = hold_context(stalled, HOLD_LONG_MS);
+  for (int i = 0; i < 12; i++) use_and_release(stalled, MIB);
+  use_and_release(other, MIB);
+  OK(weir_context_synchronize(other));
+  for (int i = 0; i < 100; i++) use_and_release(stalled, MIB);
+  CHECK_HELD(held);
+  CHECK(stats_of(weir_cuda(0)).peak == 16 * MIB);
+  hold_release(held);
+  weir_context_release(stalled);
+  weir_context_release(other);
+}
+
+Test(stalls, a_block_that_is_taken_over_keeps_its_data_for_its_last_reader) {
+  enum { STEPS = 14 };
+  sim_set_device_bytes(16 * MIB);
+  weir_context *reader = new_context(weir_cuda(0)), *writer = new_context(weir_cuda(0));
+  weir_tensor *sources[] = {new_pattern(weir_cuda(0), 64, 0), new_pattern(weir_cuda(0), 64, 1)},
+              *kept[STEPS];
+  hold *held = hold_context(reader, HOLD_BRIEF_MS);
+  for (int i = 0; i < STEPS; i++) {
+    weir_tensor *block = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(MIB));
+    weir_tensor *part = new_slice(block, 0, 0, 64, 1);
+    kept[i] = new_unallocated(WEIR_DTYPE_NONE);
+    OK(copy_in_place(part, sources[i % 3 == 0], writer));
+    OK(weir_tensor_copy_from(kept[i], part, weir_cuda(0), reader));
+    RELEASE(block, part);
+  }
+  OK(weir_context_synchronize(writer));
+  hold_release(held);
+  for (int i = 0; i < STEPS; i++) CHECK_PATTERN(kept[i], i % 3 == 0, reader);
+  release_tensors(kept, STEPS);
+  release_tensors(sources, 2);
+  weir_context_release(reader);
+  weir_context_release(writer);
+}
+
+Test(stalls, scratch_waits_at_a_limit) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  OK(weir_memory_set_limit(weir_cuda(0), 8 * MIB));
+  hold *held = hold_context(ctx, HOLD_BRIEF_MS);
+  use_and_release(ctx, 8 * MIB);
+  OK(run(ctx, take_scratch, NULL));
+  hold_release(held);
+  weir_context_release(ctx);
+}
+
+Test(stalls, cublas_and_the_cache_make_room_for_each_other) {
+  sim_set_device_bytes(64 * MIB);
+  weir_context *ctx = new_context(weir_cuda(0));
+  use_and_release(ctx, 48 * MIB);
+  OK(weir_context_synchronize(ctx));
+  OK(run(ctx, take_cublas, NULL));
+  OK(weir_context_synchronize(ctx));
+  weir_context_release(ctx);
+  use_and_release(NULL, 48 * MIB);
+}
+
+static weir_tensor *exported;
+
+static void *download(void *ctx) {
+  CHECK_PATTERN(exported, 1, ctx);
+  return NULL;
+}
+
+Test(stalls, an_exports_deleter_waits_for_no_other_call) {
+  weir_context *ctx = new_context(weir_cuda(0)), *home = new_context(weir_cuda(0));
+  exported = new_pattern(weir_cuda(0), 64, 1);
+  weir_share_options options = {sizeof options, WEIR_SHARE_STREAM,
+                                .stream = weir_context_stream(home)};
+  struct DLManagedTensorVersioned *managed;
+  OK(weir_tensor_to_dlpack(exported, &options, &managed));
+  hold *held = hold_context(ctx, HOLD_LONG_MS);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, download, ctx) == 0);
+  sleep_ms(50);
+  ((weir_dl_versioned *)managed)->deleter((weir_dl_versioned *)managed);
+  CHECK_HELD(held);
+  hold_release(held);
+  CHECK(pthread_join(thread, NULL) == 0);
+  RELEASE(exported);
+  CHECK(stats_of(weir_cuda(0)).in_use == 0);
+  weir_context_release(ctx);
+  weir_context_release(home);
+}
+
+Test(stalls, queued_work_on_an_empty_view_keeps_its_buffer) {
+  weir_context *ctx = new_context(weir_cpu());
+  weir_tensor *tensor = new_pattern(weir_cpu(), 64, 1), *empty = new_slice(tensor, 0, 0, 0, 1);
+  hold *held = hold_context(ctx, HOLD_BRIEF_MS);
+  OK(run(ctx, do_nothing, empty));
+  void *data;
+  OK(weir_tensor_map(tensor, WEIR_MAP_WRITE, &data));
+  RELEASE(tensor, empty);
+  OK(weir_memory_trim(weir_cpu()));
+  CHECK(hold_expired(held), "the buffer was freed under a queued op");
+  hold_release(held);
+  weir_context_release(ctx);
+}
+
+Test(stalls, a_failure_outlives_its_context) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_event *event;
+  OK(weir_event_create(weir_cuda(0), 0, &event));
+  FAILS(run(ctx, jam, NULL), WEIR_ERROR_KERNEL, "jammed");
+  OK(weir_event_record(event, weir_context_stream(ctx)));
+  OK(weir_event_synchronize(event));
+  weir_event_release(event);
+  weir_context_release(ctx);
+  ctx = new_context(weir_cuda(0));
+  OK(weir_context_synchronize(ctx));
+  FAILS(weir_device_synchronize(weir_cuda(0)), WEIR_ERROR_KERNEL, "jammed");
+  OK(weir_device_synchronize(weir_cuda(0)));
+  weir_context_release(ctx);
+}
+
+Test(stalls, a_capture_replaces_no_storage) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *tensor = new_pattern(weir_cuda(0), 64, 1);
+  weir_graph *graph;
+  OK(weir_graph_begin(ctx));
+  FAILS(weir_tensor_copy_from(tensor, tensor, weir_pinned(), ctx), WEIR_ERROR_STATE, "storage");
+  OK(weir_graph_end(ctx, &graph));
+  CHECK_PATTERN(tensor, 1, ctx);
+  weir_graph_release(graph);
+  RELEASE(tensor);
+  weir_context_release(ctx);
+}
