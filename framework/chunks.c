@@ -9,7 +9,7 @@
 enum { RUN = 64 };
 
 int64_t weir_piece_bytes(const weir_loop *piece, weir_dtype wire) {
-  int64_t bytes = weir_loop_numel(piece) * (int64_t)weir_dtype_size(wire);
+  int64_t bytes = weir_loop_numel(piece) * weir_width(wire);
   return (bytes + WEIR_PIECE_ALIGNMENT - 1) & -WEIR_PIECE_ALIGNMENT;
 }
 
@@ -34,7 +34,7 @@ static void choose_box(weir_cutter *cutter) {
   const weir_loop *loop = &cutter->plan->loop;
   int64_t *extent = cutter->extent;
   keep_runs(loop, WEIR_DST + WEIR_SRC - cutter->plan->remote, extent);
-  int64_t bytes = (int64_t)weir_dtype_size(cutter->plan->wire);
+  int64_t bytes = weir_width(cutter->plan->wire);
   for (int i = 0; i < loop->rank; i++) {
     bytes *= extent[i];
     cutter->position[i] = 0;

@@ -146,7 +146,7 @@ static weir_work make_work(const batch *self, size_t first, size_t count) {
   if (!work.stream->queue) work.stream = NULL; /* a CUDA stream can't run it, so the caller does */
   int64_t bytes = 0;
   for (const weir_plan *plan = plans; plan < plans + count && bytes <= BRIEF_BYTES; plan++)
-    bytes += weir_loop_numel(&plan->loop) * (int64_t)weir_dtype_size(plan->loop.dtype[WEIR_DST]);
+    bytes += weir_loop_numel(&plan->loop) * weir_width(plan->loop.dtype[WEIR_DST]);
   work.brief = bytes <= BRIEF_BYTES;
   return work;
 }

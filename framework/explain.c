@@ -58,7 +58,7 @@ weir_status weir_tensor_copy_explain(const weir_tensor *dst, const weir_tensor *
     result.link_bytes = weir_plan_link_bytes(&plan);
     result.blocks = blocks(&pair, &verdict);
     if (verdict.overlaps)
-      result.temporary_bytes = weir_view_numel(from) * (int64_t)weir_dtype_size(verdict.dtype);
+      result.temporary_bytes = weir_view_numel(from) * weir_width(verdict.dtype);
   }
   return weir_struct_write("weir_copy_explanation", &result, sizeof result, sizeof result, out);
 }

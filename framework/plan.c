@@ -16,12 +16,10 @@ weir_route weir_plan_route(weir_place dst, weir_place src, bool peer) {
   return peer ? WEIR_ROUTE_PEER : WEIR_ROUTE_RELAY;
 }
 
-static int64_t width(weir_dtype dtype) { return (int64_t)weir_dtype_size(dtype); }
-
 bool weir_plan_is_word(const weir_plan *plan) {
   const weir_loop *loop = &plan->loop;
   if (plan->route != WEIR_ROUTE_STAGED_UP || loop->axis[0].size > 4) return false;
-  int64_t bytes = weir_loop_numel(loop) * width(loop->dtype[WEIR_DST]);
+  int64_t bytes = weir_loop_numel(loop) * weir_width(loop->dtype[WEIR_DST]);
   return bytes <= 4 && bytes != 3 && plan->wire == loop->dtype[WEIR_DST] &&
          ((uintptr_t)loop->data[WEIR_DST] & (uintptr_t)(bytes - 1)) == 0 &&
          weir_loop_is_dense(loop, WEIR_DST);
@@ -37,13 +35,14 @@ void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *sr
   /* The host does all the work for a packed pair, which leaves the GPU plain bytes to move.
    * Otherwise it only gathers and narrows, and the GPU, which is faster at it, does the rest. */
   bool packed = batched && plan->route != WEIR_ROUTE_RELAY &&
-                weir_loop_numel(loop) * width(loop->dtype[near]) <= WEIR_PACKED_BYTES;
-  if (packed || width(loop->dtype[near]) < width(plan->wire)) plan->wire = loop->dtype[near];
+                weir_loop_numel(loop) * weir_width(loop->dtype[near]) <= WEIR_PACKED_BYTES;
+  if (packed || weir_width(loop->dtype[near]) < weir_width(plan->wire))
+    plan->wire = loop->dtype[near];
   if ((packed ? near : far) != WEIR_DST) weir_loop_simplify(loop, WEIR_SRC);
 }
 
 int64_t weir_plan_link_bytes(const weir_plan *plan) {
-  return plan->remote < 0 ? 0 : weir_loop_numel(&plan->loop) * width(plan->wire);
+  return plan->remote < 0 ? 0 : weir_loop_numel(&plan->loop) * weir_width(plan->wire);
 }
 
 static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
@@ -65,7 +64,7 @@ weir_pace weir_plan_pace(const weir_plan *plans, size_t count, weir_host host) {
   int64_t link_bytes = 0, host_bytes = 0;
   for (const weir_plan *plan = plans; plan < plans + count; plan++) {
     link_bytes += weir_plan_link_bytes(plan);
-    host_bytes += weir_loop_numel(&plan->loop) * width(plan->loop.dtype[plan->remote]);
+    host_bytes += weir_loop_numel(&plan->loop) * weir_width(plan->loop.dtype[plan->remote]);
   }
   bool is_upload = plans->remote == WEIR_SRC;
   weir_pace pace = {.ahead = is_upload ? 8 : 4};
@@ -80,7 +79,7 @@ weir_pace weir_plan_pace(const weir_plan *plans, size_t count, weir_host host) {
 
 weir_engine weir_plan_engine(const weir_loop *loop, int remote) {
   const weir_axis *row = &loop->axis[0], *rows = &loop->axis[1];
-  int64_t size = width(loop->dtype[WEIR_DST]), row_bytes = row->size * size;
+  int64_t size = weir_width(loop->dtype[WEIR_DST]), row_bytes = row->size * size;
   if (loop->dtype[WEIR_DST] != loop->dtype[WEIR_SRC] || row->stride[WEIR_DST] != size ||
       row->stride[WEIR_SRC] != size || loop->rank > 2)
     return WEIR_ENGINE_KERNEL;

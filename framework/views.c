@@ -19,7 +19,7 @@ static weir_status resolve_axis(const weir_view *view, int *axis) {
 
 static void advance(weir_view *view, int64_t elements) {
   if (weir_view_numel(view) > 0)
-    view->data = (char *)view->data + elements * (int64_t)weir_dtype_size(view->dtype);
+    view->data = (char *)view->data + elements * weir_width(view->dtype);
 }
 
 static int64_t clamp_index(int64_t index, int64_t size, bool backward) {
@@ -152,7 +152,7 @@ weir_status weir_tensor_bitcast(const weir_tensor *tensor, weir_dtype dtype, wei
   WEIR_TRY(begin(tensor, &cast));
   WEIR_TRY(weir_dtype_check(dtype));
   const weir_view *old = &tensor->storage.view;
-  int64_t from = (int64_t)weir_dtype_size(old->dtype), to = (int64_t)weir_dtype_size(dtype);
+  int64_t from = weir_width(old->dtype), to = weir_width(dtype);
   WEIR_REQUIRE(from == to || rescale(&cast, from, to),
                "can't bitcast %s %s with strides %s to %s: the last axis must have stride 1, and "
                "its size and the other strides must be whole numbers of the new elements",
@@ -173,8 +173,8 @@ weir_status weir_tensor_as_strided(const weir_tensor *tensor, int rank, const in
   weir_view_span(&view, &first, &end);
   bool inside = offset >= -WEIR_MAX_ELEMENTS && offset <= WEIR_MAX_ELEMENTS;
   if (inside && first != end) {
-    int64_t at = (int64_t)((uintptr_t)old.data - (uintptr_t)buffer->data) +
-                 offset * (int64_t)weir_dtype_size(old.dtype);
+    int64_t at =
+        (int64_t)((uintptr_t)old.data - (uintptr_t)buffer->data) + offset * weir_width(old.dtype);
     inside = at + first >= 0 && at + end <= (int64_t)buffer->size;
   }
   WEIR_REQUIRE(inside,

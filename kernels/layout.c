@@ -100,7 +100,7 @@ bool weir_views_identical(const weir_view *a, const weir_view *b) {
 void weir_view_span(const weir_view *view, int64_t *begin, int64_t *end) {
   *begin = *end = 0;
   if (weir_view_numel(view) == 0) return;
-  int64_t size = *end = (int64_t)weir_dtype_size(view->dtype);
+  int64_t size = *end = weir_width(view->dtype);
   for (int i = 0; i < view->rank; i++)
     *(view->strides[i] < 0 ? begin : end) += (view->shape[i] - 1) * view->strides[i] * size;
 }

@@ -2,7 +2,7 @@
 #ifndef WEIR_LAYOUT_H
 #define WEIR_LAYOUT_H
 
-#include <weir/view.h>
+#include "loop.h"
 
 /* The most elements in a view, and between its ends. Byte counts then stay far from overflow. */
 #define WEIR_MAX_ELEMENTS ((int64_t)1 << 56)

@@ -1,9 +1,5 @@
 #include "loop.h"
 
-static int64_t element_size(const weir_loop *loop, int operand) {
-  return (int64_t)weir_dtype_size(loop->dtype[operand]);
-}
-
 void weir_loop_init(weir_loop *loop, const weir_view *const *views, int count) {
   int rank = loop->rank = views[0]->rank;
   for (int i = 0; i < rank; i++) loop->axis[i] = (weir_axis){views[0]->shape[rank - 1 - i], {0}};
@@ -11,7 +7,7 @@ void weir_loop_init(weir_loop *loop, const weir_view *const *views, int count) {
     loop->data[k] = k < count ? views[k]->data : NULL;
     loop->dtype[k] = k < count ? views[k]->dtype : WEIR_DTYPE_NONE;
     if (k >= count) continue;
-    int64_t size = element_size(loop, k);
+    int64_t size = weir_element_size(loop, k);
     for (int i = 0; i < rank; i++)
       if (loop->axis[i].size > 1) loop->axis[i].stride[k] = views[k]->strides[rank - 1 - i] * size;
   }
@@ -57,17 +53,11 @@ void weir_loop_simplify(weir_loop *loop, int leader) {
   }
   if (sorted > 0) return;
   loop->axis[0].size = 1;
-  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) loop->axis[0].stride[k] = element_size(loop, k);
-}
-
-int64_t weir_loop_numel(const weir_loop *loop) {
-  int64_t count = 1;
-  for (int i = 0; i < loop->rank; i++) count *= loop->axis[i].size;
-  return count;
+  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) loop->axis[0].stride[k] = weir_element_size(loop, k);
 }
 
 bool weir_loop_is_dense(const weir_loop *loop, int operand) {
-  int64_t next = element_size(loop, operand);
+  int64_t next = weir_element_size(loop, operand);
   for (int i = 0; i < loop->rank; i++) {
     if (loop->axis[i].size > 1 && loop->axis[i].stride[operand] != next) return false;
     next *= loop->axis[i].size;
@@ -78,7 +68,7 @@ bool weir_loop_is_dense(const weir_loop *loop, int operand) {
 void weir_loop_set_dense(weir_loop *loop, int operand, void *data, weir_dtype dtype) {
   loop->data[operand] = data;
   loop->dtype[operand] = dtype;
-  int64_t next = element_size(loop, operand);
+  int64_t next = weir_element_size(loop, operand);
   for (int i = 0; i < loop->rank; i++) {
     loop->axis[i].stride[operand] = next;
     next *= loop->axis[i].size;

@@ -9,6 +9,10 @@
 #define WEIR_LOOP_OPERANDS 3
 enum { WEIR_DST, WEIR_SRC };
 
+/* weir_dtype_size for a dtype that is known to be valid, inline since planning asks so often. */
+extern const uint8_t weir_dtype_widths[WEIR_DTYPE_COUNT];
+static inline int64_t weir_width(weir_dtype dtype) { return weir_dtype_widths[dtype]; }
+
 typedef struct weir_axis {
   int64_t size;
   int64_t stride[WEIR_LOOP_OPERANDS]; /* in bytes; 0 for operands that the loop lacks */
@@ -20,6 +24,10 @@ typedef struct weir_loop {
   int rank;
   weir_axis axis[WEIR_MAX_RANK]; /* innermost first */
 } weir_loop;
+
+static inline int64_t weir_element_size(const weir_loop *loop, int which) {
+ return weir_width(loop->dtype[which]);
+}
 
 /* The simplified loop, led by operand 0, over `count` views of one shape with at least one
  * element. */
@@ -35,7 +43,11 @@ static inline void weir_loop_assign(weir_loop *to, const weir_loop *from) {
   memcpy(to, from, offsetof(weir_loop, axis) + (size_t)from->rank * sizeof(weir_axis));
 }
 
-int64_t weir_loop_numel(const weir_loop *loop);
+static inline int64_t weir_loop_numel(const weir_loop *loop) {
+  int64_t count = 1;
+  for (int i = 0; i < loop->rank; i++) count *= loop->axis[i].size;
+  return count;
+}
 
 /* Tells whether an operand's elements follow each other in the loop's order, without gaps. */
 bool weir_loop_is_dense(const weir_loop *loop, int operand);

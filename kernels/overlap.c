@@ -72,7 +72,7 @@ bool weir_view_overlaps_itself(const weir_view *view) {
 }
 
 static void add_view(equation *sum, const weir_view *view) {
-  int64_t size = (int64_t)weir_dtype_size(view->dtype);
+  int64_t size = weir_width(view->dtype);
   for (int i = 0; i < view->rank; i++)
     add_term(sum, weir_max(view->strides[i], -view->strides[i]) * size, view->shape[i] - 1);
 }

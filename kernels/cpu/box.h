@@ -38,10 +38,6 @@ static inline bool weir_box_next(const weir_box *box, const weir_loop *loop, wei
   return false;
 }
 
-static inline int64_t weir_element_size(const weir_loop *loop, int operand) {
-  return (int64_t)weir_dtype_size(loop->dtype[operand]);
-}
-
 static inline int64_t weir_widest_size(const weir_loop *loop) {
   return weir_max(weir_element_size(loop, WEIR_DST), weir_element_size(loop, WEIR_SRC));
 }

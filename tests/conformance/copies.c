@@ -232,3 +232,16 @@ TestOnCpuAndGpu(copies, explain_sees_overlap_emptiness_and_errors) {
   CHECK_PATTERN(base, 1, NULL);
   RELEASE(base, empty, low, high, middle);
 }
+
+/* One word takes ways of its own, one of which watches the slot for a change from a set value. */
+TestOnGpu(copies, any_word_goes_there_and_back) {
+  const uint32_t words[] = {0, UINT32_MAX, 0x7fd5a3c9, 0x7fd5a3c9, 0x01020304, 0x7fd5a3c8};
+  weir_tensor *device = new_unallocated(WEIR_UINT32);
+  for (int i = 0; i < 100 * COUNT(words); i++) {
+    uint32_t sent = words[i % COUNT(words)], received = ~sent;
+    OK(weir_tensor_from_array(device, &sent, WEIR_UINT32, 0, NULL, weir_cuda(0), NULL));
+    OK(weir_tensor_item(device, &received, WEIR_UINT32, NULL));
+    CHECK(received == sent, "step %d", i);
+  }
+  RELEASE(device);
+}
