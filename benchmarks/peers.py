@@ -27,7 +27,7 @@ from contest.card import CARD, Row
 
 try:
     from contest.job import CORES, Job
-    from contest.timing import FAR_BEHIND, SAMPLES, measure
+    from contest.timing import FAR_BEHIND, SAMPLES, measure, time_limit
 except ModuleNotFoundError as missing:
     sys.exit(f"peers.py: {missing}; in the checkout, run: pip install . numpy ml_dtypes")
 
@@ -69,18 +69,19 @@ def best_peer(ways: list[Record]) -> Record | None:
     return min(timed, key=lambda way: way["ms"], default=None)
 
 
-def run_library(job: Job, name: str, library: ModuleType, ways: list[Record]) -> None:
+def run_library(job: Job, name: str, library: ModuleType, ways: list[Record], limit: int) -> None:
     for way in library.ways(job):
         best, start = best_peer(ways), time.perf_counter()
         try:
-            outcome = measure(job, way, best["ms"] if best else math.inf)
+            with time_limit(limit):
+                outcome = measure(job, way, best["ms"] if best else math.inf)
         except Exception as error:
             outcome = {"error": describe(error)}
         spent = time.perf_counter() - start
         ways.append({"library": name, "way": way.name, **outcome, "spent_s": round(spent, 2)})
 
 
-def run_row(row: Row, libraries: dict[str, ModuleType]) -> Record:
+def run_row(row: Row, libraries: dict[str, ModuleType], limit: int) -> Record:
     if row.on_gpu and not libraries["weir"].has_gpu():
         return {"name": row.name, "skipped": "no GPU"}
     try:
@@ -92,7 +93,7 @@ def run_row(row: Row, libraries: dict[str, ModuleType]) -> Record:
         try:
             if not row.on_gpu or library.has_gpu():
                 time.sleep(SETTLE_S)
-                run_library(job, name, library, ways)
+                run_library(job, name, library, ways, limit)
         except Exception as error:
             ways.append({"library": name, "way": "set-up", "error": describe(error)})
     return judge(row.name, ways)
@@ -162,7 +163,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--peer", action="append", choices=list(PEERS.values()), help="race only the peers so named"
     )
+    parser.add_argument(
+        "--limit", type=int, default=120, metavar="SECONDS", help="for one way (default: 120)"
+    )
     options = parser.parse_args()
+    if not 1 <= options.limit <= 86400:
+        parser.error(f"--limit must be from 1 to 86400 seconds, not {options.limit}")
     for name in options.rows:
         if name not in names:
             parser.error(f"no row '{name}'; there are: {', '.join(names)}")
@@ -194,7 +200,7 @@ def main() -> int:
     print(f"\n{'Median ms':21}{'weir':>8}{'PyTorch':>9}{'best peer':>11}{'weir/best':>11}")
     card = {row.name: row for row in CARD}
     for name in dict.fromkeys(options.rows or card):
-        result = run_row(card[name], libraries)
+        result = run_row(card[name], libraries, options.limit)
         rows.append(result)
         gc.collect(0)
         rows.sort(key=lambda row: list(card).index(row["name"]))

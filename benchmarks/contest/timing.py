@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import signal
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from .job import Job, erase
 
 SAMPLES = 9
-QUICK_MS = 40  # a quick way takes more samples, until it has used this long
+QUICK_MS = 60  # a quick way takes more samples, until it has used this long
 FAR_BEHIND = 1.5  # times the best peer so far
 FAR_BEHIND_MS = 100  # such a way stops once it has used this long
 
@@ -26,6 +28,21 @@ class Way:
     outputs: Sequence[Any] = ()  # the arrays that a run writes
     single_use: bool = False  # each run needs its own set-up
     export: Callable[[Any], Any] = lambda array: array  # makes a result readable through DLPack
+
+
+@contextmanager
+def time_limit(seconds: int) -> Iterator[None]:
+    def expire(*_: object) -> None:
+        signal.alarm(1)  # again, in case a library swallows the exception
+        raise TimeoutError(f"not done in {seconds} s")
+
+    usual = signal.signal(signal.SIGALRM, expire)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, usual)
 
 
 def clock(run: Run) -> tuple[float, Any]:

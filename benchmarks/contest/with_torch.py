@@ -82,6 +82,15 @@ def compiled(dsts: Tensors, srcs: Tensors) -> Move:
     return partial(torch.compile(copy, dynamic=False, fullgraph=True), dsts[0], srcs[0])
 
 
+def graphed(dsts: Tensors, srcs: Tensors) -> Move:
+    """The compiled kernel, without the cost of calling a compiled function."""
+    move, graph = compiled(dsts, srcs), torch.cuda.CUDAGraph()
+    move()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        move()
+    return partial(graph.replay)
+
+
 def in_turn(first: Move, second: Move) -> Move:
     def move() -> None:
         first()
@@ -104,11 +113,10 @@ def convert_first(row: Row, dsts: Tensors, srcs: Tensors) -> Move:
 
 def link_movers(row: Row) -> Iterator[tuple[str, Mover]]:
     pipelines: dict[str, Mover] = {
-        f"{lanes} staging threads": partial(staged, lanes=lanes, largest=4 * MIB)
-        for lanes in (CORES, CORES // 2)
-        if lanes > 1
+        f"chunks up to {size} MiB": partial(staged, lanes=1, largest=size * MIB)
+        for size in (16, 8, 2)
     }
-    pipelines["staged chunks"] = partial(staged, lanes=1, largest=16 * MIB)
+    pipelines["staging threads"] = partial(staged, lanes=CORES, largest=4 * MIB)
     direct = partial(plain, non_blocking=True)
     if not row.permute and (row.transforms or "cpu" in (row.source, row.target)):
         yield from pipelines.items()
@@ -128,6 +136,8 @@ def movers(row: Row) -> Iterator[tuple[str, Mover]]:
     if row.source == row.target:
         if row.transforms:
             yield "compiled", compiled
+        if row.transforms and row.on_gpu:
+            yield "compiled, CUDA graph", graphed
         if row.permute and row.target == "cpu":
             yield "strips", strips
     elif row.count == 1 or row.from_file:

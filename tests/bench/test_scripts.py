@@ -20,7 +20,7 @@ import peers  # noqa: E402
 from contest import with_weir  # noqa: E402
 from contest.card import CARD, Row  # noqa: E402
 from contest.job import Job  # noqa: E402
-from contest.timing import Way, measure  # noqa: E402
+from contest.timing import Way, measure, time_limit  # noqa: E402
 
 TURN = Row("turn", "cpu", "cpu", (33, 20), convert="bfloat16", permute=(1, 0))
 
@@ -90,6 +90,11 @@ def test_bad_ways_are_reported_and_the_rest_are_timed(race, capsys):
     assert row["ratio"] == pytest.approx(ways["copy_from"]["ms"] / ways["copyto"]["ms"])
     assert report["geometric_mean"] == pytest.approx(1 / row["ratio"])
     assert "np: idle FAILED" in capsys.readouterr().out
+
+
+def test_a_way_that_hangs_is_stopped():
+    with pytest.raises(TimeoutError, match="1 s"), time_limit(1):
+        time.sleep(30)
 
 
 def test_summary():
