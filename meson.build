@@ -6,8 +6,6 @@ project('weir', 'c',
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wvla', '-Wstrict-prototypes', language: 'c')
-# gcc's inline `rep movs` takes longer to start than the library takes to copy a small struct.
-add_project_arguments(cc.get_supported_arguments('-mstringop-strategy=libcall'), language: 'c')
 system_deps = [dependency('threads'), dependency('dl'), cc.find_library('m')]
 
 # What the static library of every layer is built with.

@@ -171,7 +171,7 @@ static weir_status make_tensor(const import *self, const weir_share_options *opt
   terms.size = sizeof terms;
   terms.deleter = self->deleter;
   terms.owner = self->managed;
-  void *data = tensor->data ? (void *)address : NULL; /* NOLINT(performance-no-int-to-ptr) */
+  void *data = tensor->data ? (void *)address : NULL;
   return weir_tensor_wrap(data, dtype, tensor->ndim, tensor->shape, tensor->strides, place, &terms,
                           out);
 }

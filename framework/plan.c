@@ -52,8 +52,8 @@ static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
 
 static weir_stores choose_stores(bool is_upload, int64_t bytes, int lanes, weir_host host) {
   /* A fresh page is in the cache already, since the kernel has just cleared it. */
-  if (!is_upload)
-    return bytes < 8 * WEIR_MIB || host.is_fresh ? WEIR_STORES_CACHED : WEIR_STORES_STREAMED;
+  if (!is_upload && (bytes < 8 * WEIR_MIB || host.is_fresh)) return WEIR_STORES_CACHED;
+  if (!is_upload) return lanes == 1 ? WEIR_STORES_DRAINED : WEIR_STORES_STREAMED;
   /* The link reads slowly out of the cores' own caches. Demoting spares the memory bus too, but
    * halves a core's speed, so only a large team can afford it. */
   if (bytes < WEIR_MIB / 2) return WEIR_STORES_CACHED;
@@ -70,6 +70,11 @@ weir_pace weir_plan_pace(const weir_plan *plans, size_t count, weir_host host) {
   weir_pace pace = {.ahead = is_upload ? 8 : 4};
   pace.lanes = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), host.threads));
   pace.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
+  if (!is_upload && pace.lanes == 1) {
+    /* A lone thread reads faster from the small part of the cache that the link writes into. */
+    pace.ahead = 2;
+    pace.chunk_bytes = weir_min(pace.chunk_bytes, WEIR_MIB);
+  }
   pace.part_bytes = pace.lanes == 1
                         ? WEIR_SLOT_BYTES
                         : clamp_power(link_bytes / pace.lanes / 8, 64 * WEIR_KIB, 512 * WEIR_KIB);

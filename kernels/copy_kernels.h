@@ -10,11 +10,13 @@
 #include "driver.h"
 #include "loop.h"
 
-/* Where a copy leaves what it wrote. Layouts that don't suit a kind get the one before it. */
+/* Where a copy leaves what it wrote. The last two apply to plain runs of bytes; the rest is
+ * streamed. */
 typedef enum weir_stores {
   WEIR_STORES_CACHED,
-  WEIR_STORES_STREAMED, /* in memory; fenced before the return */
-  WEIR_STORES_DEMOTED,  /* in the cache that all cores share, where a GPU reads it fastest */
+  WEIR_STORES_STREAMED, /* in memory, where the layout suits that; fenced before the return */
+  WEIR_STORES_DRAINED,  /* the same, from a source in the shared cache, which needs no prefetch */
+  WEIR_STORES_DEMOTED,  /* in the shared cache, where a GPU reads it fastest */
 } weir_stores;
 
 /* Copies on the calling thread. */

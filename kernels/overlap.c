@@ -32,7 +32,6 @@ static int64_t common_divisor(int64_t a, int64_t b) {
 }
 
 /* Tells whether the terms from `first` on can add up to something from `low` to `high`. */
-/* NOLINTNEXTLINE(misc-no-recursion): one level per term */
 static bool reaches(equation *sum, int first, int64_t low, int64_t high) {
   if (high < 0) return false;
   if (first == sum->count) return low <= 0;

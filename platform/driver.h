@@ -14,7 +14,7 @@
 /* As the stream of `event_record`: all that is queued on the device. As the stream of
  * `stream_wait`: all later work on the device. Either fails during any capture on the device, and
  * invalidates that capture. */
-#define WEIR_WHOLE_DEVICE ((void *)-1) /* NOLINT(performance-no-int-to-ptr) */
+#define WEIR_WHOLE_DEVICE ((void *)-1)
 
 typedef struct weir_device_info {
   size_t memory;

@@ -80,7 +80,6 @@ weir_stream *weir_stream_retain(weir_stream *stream) {
   return stream;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): a partner has no partners */
 void weir_stream_release(weir_stream *stream) {
   if (!stream || --stream->references > 0) return;
   for (int i = 0; i < WEIR_MAX_DEVICES; i++) weir_stream_release(stream->partners[i]);

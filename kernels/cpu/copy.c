@@ -31,6 +31,8 @@ static void copy_run(const weir_isa *isa, const weir_loop *loop, const weir_curs
     isa->convert(dst, src, count, to, from, stores != WEIR_STORES_CACHED);
   else if (stores == WEIR_STORES_DEMOTED)
     isa->demote(dst, src, bytes);
+  else if (stores == WEIR_STORES_DRAINED)
+    isa->drain(dst, src, bytes);
   else if (stores == WEIR_STORES_STREAMED)
     isa->stream(dst, src, bytes);
   else

@@ -42,6 +42,7 @@ typedef struct weir_isa {
 
   /* Copies, with stores that bypass the cache for whole lines. They need a fence at the end. */
   void (*stream)(char *dst, const char *src, int64_t bytes);
+  void (*drain)(char *dst, const char *src, int64_t bytes);
   void (*fence)(void);
 
   /* Copies, and moves whole lines on to the shared cache. CPUs without CLDEMOTE leave them. */

@@ -14,6 +14,16 @@ static void stream(char *dst, const char *src, int64_t bytes) {
   if (at < bytes) memcpy(dst + at, src + at, bytes - at);
 }
 
+/* Half a line at a time, which measures faster here than AVX-512 does. */
+static void drain(char *dst, const char *src, int64_t bytes) {
+  int64_t at = weir_min(weir_bytes_to_line(dst), bytes),
+          end = bytes - (bytes - at) % WEIR_CACHE_LINE;
+  memcpy(dst, src, at);
+  for (; at < end; at += sizeof(__m256i))
+    _mm256_stream_si256((void *)(dst + at), _mm256_loadu_si256((const void *)(src + at)));
+  memcpy(dst + at, src + at, bytes - at);
+}
+
 static void fence(void) { _mm_sfence(); }
 
 /* Each line is demoted a little after its store, which has reached the cache by then. */
@@ -106,6 +116,7 @@ const weir_isa WEIR_VARIANT(weir_isa) = {
     WEIR_VARIANT(weir_has),
     WEIR_VARIANT(weir_convert),
     stream,
+    drain,
     fence,
     demote,
     shuffle,

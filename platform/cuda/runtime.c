@@ -62,14 +62,13 @@ static weir_status enter(int device, void **previous) {
   WEIR_TRY(switch_to(device, &context));
   enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
   (void)cudaThreadExchangeStreamCaptureMode(&mode);
-  *previous = (void *)((uintptr_t)context | mode); /* NOLINT(performance-no-int-to-ptr) */
+  *previous = (void *)((uintptr_t)context | mode);
   return WEIR_OK;
 }
 
 static void leave(int device, void *previous) {
   enum cudaStreamCaptureMode mode = (uintptr_t)previous & 3;
-  CUcontext context =
-      (CUcontext)((uintptr_t)previous - mode); /* NOLINT(performance-no-int-to-ptr) */
+  CUcontext context = (CUcontext)((uintptr_t)previous - mode);
   (void)cudaThreadExchangeStreamCaptureMode(&mode);
   switch_back(device, context);
 }
