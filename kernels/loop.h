@@ -26,7 +26,7 @@ typedef struct weir_loop {
 } weir_loop;
 
 static inline int64_t weir_element_size(const weir_loop *loop, int which) {
- return weir_width(loop->dtype[which]);
+  return weir_width(loop->dtype[which]);
 }
 
 /* The simplified loop, led by operand 0, over `count` views of one shape with at least one
