@@ -46,6 +46,13 @@ def python(program: str) -> list[str]:
     return [sys.executable, "-c", program]
 
 
+def python_without_site(program: str) -> list[str]:
+    """Skips the start-up hooks of whatever else is installed, as in an environment of its own."""
+    where = "import pathlib, weir; print(pathlib.Path(weir.__file__).parent.parent)"
+    folder = first_line(python(where))[0].rstrip("\n")
+    return [sys.executable, "-S", "-c", f"import sys; sys.path.append({folder!r}){program}"]
+
+
 def first_line(command: list[str]) -> tuple[str, float]:
     """A program's first line, and the milliseconds until it came. Its exit is not timed."""
     start = time.perf_counter()
@@ -64,16 +71,17 @@ def report(name: str, samples: list[float]) -> float:
     return median
 
 
-def race(nvcc: str, samples: int, interpreter: float) -> None:
+def race(nvcc: str, samples: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source, bare = Path(folder, "bare.c"), str(Path(folder, "bare"))
         source.write_text(BARE)
         subprocess.run([nvcc, source, "-o", bare], check=True)
-        rounds = [(first_line([bare])[1], first_line(python(WEIR))[1]) for _ in range(samples + 1)]
+        commands = [[bare], python(WEIR), python_without_site(WEIR)]
+        rounds = [[first_line(command)[1] for command in commands] for _ in range(samples + 1)]
     floor = report("first copy, bare CUDA program", [times[0] for times in rounds[1:]])
-    ours = report("first copy, Python with weir", [times[1] for times in rounds[1:]])
-    print(f"{'ratio':32}{ours / floor:8.2f}")
-    print(f"{'ratio, less Python alone':32}{(ours - interpreter) / floor:8.2f}")
+    for index, name in [(1, "python"), (2, "python -S")]:
+        ours = report(f"first copy, {name} with weir", [times[index] for times in rounds[1:]])
+        print(f"{'  ratio':32}{ours / floor:8.2f}")
 
 
 def main() -> None:
@@ -85,12 +93,12 @@ def main() -> None:
 
     report("import weir", [1000 * float(first_line(python(IMPORT))[0]) for _ in range(samples)])
     idle = [first_line(python("print(flush=True)"))[1] for _ in range(samples)]
-    interpreter = report("Python alone", idle)
+    report("Python alone", idle)
     # Asked in a child, since a process that keeps the driver open makes the others start faster.
     gpus = int(first_line(python("import weir; print(weir.device_count())"))[0])
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if gpus and nvcc:
-        race(nvcc, samples, interpreter)
+        race(nvcc, samples)
     else:
         print("first copy: skipped, since there is no", "nvcc" if gpus else "GPU")
 
