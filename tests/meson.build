@@ -42,6 +42,8 @@ test('real', executable('weir-tests', suite_sources, real_only_sources,
   args: '--jobs=3', is_parallel: false)
 test('threads', executable('threads-sim', threads_source, dependencies: sim_dep),
   suite: 'threads', timeout: 900)
+test('races', executable('races-sim', races_source, dependencies: sim_dep),
+  suite: 'threads', timeout: 900)
 
 subdir('guest')
 subdir('fuzz')

@@ -157,3 +157,15 @@ Test(contexts, a_parallel_loop_visits_each_range_once) {
   FAILS(weir_set_num_threads(-3), WEIR_ERROR_INVALID, "-3");
   FAILS(weir_set_num_threads(WEIR_MAX_THREADS + 1), WEIR_ERROR_INVALID, "257");
 }
+
+Test(contexts, dtypes_parse_as_people_type_them) {
+  weir_dtype dtype;
+  for (int known = WEIR_BOOL; known < WEIR_DTYPE_COUNT; known++) {
+    OK(weir_dtype_parse(weir_dtype_name((weir_dtype)known), &dtype));
+    CHECK((int)dtype == known);
+  }
+  OK(weir_dtype_parse(" BFloat16 ", &dtype));
+  CHECK(dtype == WEIR_BFLOAT16);
+  FAILS(weir_dtype_parse("float", &dtype), WEIR_ERROR_INVALID, "ambiguous", "float32", "float64");
+  FAILS(weir_dtype_parse("a_name_too_long_for_any", &dtype), WEIR_ERROR_INVALID, "too_long");
+}

@@ -79,6 +79,7 @@ Test(driver_use, enqueueing_and_releasing_never_stall) {
   OK(weir_memory_trim(weir_pinned()));
   OK(weir_memory_trim(weir_cuda(0)));
   CHECK(sim_count().pinned_bytes == 0 && sim_count().device_bytes == 0);
+  CHECK(gpu_free_bytes(0) == SIM_MAX_DEVICE_BYTES, "a trim left its frees queued");
 }
 
 Test(driver_use, small_tensors_are_packed_into_few_transfers) {
@@ -142,6 +143,48 @@ Test(driver_use, work_lost_with_its_device_never_reads_as_done) {
   use_the_cpu();
 }
 
+Test(driver_use, a_refused_move_leaves_the_old_storage) {
+  weir_tensor *tensor = new_pattern(weir_pinned(), KIB, 1);
+  sim_fail_call(SIM_STREAM_WAIT, 1); /* the wait for the new storage */
+  FAILS(weir_tensor_copy_from(tensor, tensor, weir_cuda(0), NULL), WEIR_ERROR_CUDA, "injected");
+  CHECK(maps_to_pattern(tensor, 1));
+  RELEASE(tensor);
+}
+
+Test(driver_use, a_failed_download_keeps_its_slots_until_its_transfers_end) {
+  weir_context *down = new_context(weir_cuda(0)), *up = new_context(weir_cuda(0));
+  weir_tensor *src = new_pattern(weir_cuda(0), 16 * MIB, 1), *dst = new_unallocated(WEIR_UINT8);
+  weir_tensor *bystander = new_pattern(weir_cuda(0), 16 * MIB, 2);
+  weir_tensor *news = new_pattern(weir_cpu(), 16 * MIB, 3);
+  hold *first = hold_context(down, 500), *second = hold_context(up, HOLD_LONG_MS);
+  sim_fail_call(SIM_COPY, 2);
+  FAILS(weir_tensor_copy_from(dst, src, weir_cpu(), down), WEIR_ERROR_CUDA, "injected");
+  OK(copy_in_place(bystander, news, up));
+  hold_release(first);
+  FAILS(weir_context_synchronize(down), WEIR_ERROR_CUDA, "injected");
+  hold_release(second);
+  CHECK_PATTERN(bystander, 3, up);
+  RELEASE(src, dst, bystander, news);
+  weir_context_release(down);
+  weir_context_release(up);
+}
+
+Test(driver_use, the_host_waits_in_place_of_a_fence_that_fails) {
+  void *memory = gpu_malloc(0, KIB), *seen = gpu_malloc_pinned(KIB), *raw = gpu_stream_create(0);
+  weir_tensor *src = new_pattern(weir_cuda(0), KIB, 1), *shared = NULL;
+  OK(weir_tensor_wrap(memory, WEIR_UINT8, SHAPE(KIB), NULL, weir_cuda(0), NULL, &shared));
+  sim_fail_call(SIM_STREAM_WAIT, 2); /* the first is the fence before the copy */
+  OK(copy_in_place(shared, src, NULL));
+  CHECK(!sim_failure_pending());
+  gpu_copy(0, raw, seen, memory, KIB);
+  gpu_stream_synchronize(0, raw);
+  CHECK(pattern_mismatch(seen, KIB, 1) < 0);
+  RELEASE(src, shared);
+  gpu_stream_destroy(0, raw);
+  gpu_free(0, memory);
+  gpu_free_pinned(seen);
+}
+
 Test(driver_use, an_imported_event_follows_the_exported_one) {
   weir_context *ctx = new_context(weir_cuda(0));
   weir_event *event = NULL, *opened = NULL;
@@ -149,11 +192,16 @@ Test(driver_use, an_imported_event_follows_the_exported_one) {
   OK(weir_event_create(weir_cuda(0), WEIR_EVENT_INTERPROCESS, &event));
   OK(weir_event_export(event, &handle));
   OK(weir_event_import(weir_cuda(0), &handle, &opened));
-  hold *held = hold_context(ctx, HOLD_BRIEF_MS);
-  OK(weir_event_record(event, weir_context_stream(ctx)));
-  OK(weir_event_synchronize(opened));
-  CHECK(hold_expired(held));
-  hold_release(held);
+  weir_context *waiters[] = {NULL, new_context(weir_cpu()), new_context(weir_cuda(0))};
+  for (int i = 0; i < COUNT(waiters); i++) {
+    hold *held = hold_context(ctx, HOLD_BRIEF_MS);
+    OK(weir_event_record(event, weir_context_stream(ctx)));
+    if (waiters[i]) OK(weir_stream_wait_event(weir_context_stream(waiters[i]), opened));
+    OK(waiters[i] ? weir_context_synchronize(waiters[i]) : weir_event_synchronize(opened));
+    CHECK(hold_expired(held), "waiter %d", i);
+    hold_release(held);
+    weir_context_release(waiters[i]);
+  }
   weir_event_release(opened);
   weir_event_release(event);
   weir_context_release(ctx);

@@ -108,3 +108,36 @@ TestOnGpu(failures, a_cpu_failure_reaches_the_gpu) {
   }
   weir_context_release(cpu);
 }
+
+Test(failures, more_failed_ranges_than_a_buffer_records) {
+  weir_context *ctx = new_context(weir_cpu());
+  weir_tensor *tensor = new_pattern(weir_cpu(), BYTES, 1), *parts[20];
+  for (int64_t i = 0; i < COUNT(parts); i++) {
+    parts[i] = new_slice(tensor, 0, 2 * i, 2 * i + 1, 1);
+    fail_write(parts[i], ctx);
+  }
+  for (int i = 0; i < COUNT(parts); i++) check_failed_data(parts[i]);
+  release_tensors(parts, COUNT(parts));
+  RELEASE(tensor);
+  weir_context_release(ctx);
+}
+
+static weir_status must_not_run(const weir_op_call *call) {
+  CHECK(!call, "a kernel was given failed data");
+  return WEIR_OK;
+}
+
+Test(failures, queued_work_inherits_a_failure_after_its_context_is_gone) {
+  static const weir_op op = {sizeof op, "reader", must_not_run, NULL, 1, 1, 0};
+  weir_context *ctx = new_context(weir_cpu());
+  weir_tensor *chain[3];
+  for (int i = 0; i < COUNT(chain); i++) chain[i] = new_pattern(weir_cpu(), BYTES, 1);
+  hold *held = hold_context(ctx, HOLD_LONG_MS);
+  fail_write(chain[0], ctx);
+  OK(weir_op_run(ctx, &op, (const weir_tensor *[]){chain[0]}, &chain[1], NULL));
+  OK(copy_in_place(chain[2], chain[1], ctx));
+  weir_context_release(ctx);
+  hold_release(held);
+  check_failed_data(chain[2]);
+  release_tensors(chain, COUNT(chain));
+}

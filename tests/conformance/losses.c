@@ -80,3 +80,45 @@ Test(losses, staging_goes_through_the_gpu_that_needs_it) {
   CHECK_PATTERN(dst, 1, NULL);
   RELEASE(first, dst, src);
 }
+
+/* The CPU work is queued before the loss, and a later write takes the download off the record. */
+Test(losses, queued_cpu_work_learns_of_a_loss_and_the_memorys_next_user_does_not) {
+  enum { DST, SRC, STRIDED, RELEASED, TENSORS };
+  weir_tensor *device = new_pattern(weir_cuda(0), BYTES, 1), *host[TENSORS];
+  weir_tensor *good = new_pattern(weir_cpu(), BYTES, 2), *pair = new_slice(good, 0, 0, 2, 1);
+  for (int i = 0; i < TENSORS; i++) host[i] = new_pattern(weir_pinned(), BYTES, 3);
+  weir_tensor *ends = new_slice(host[STRIDED], 0, 0, BYTES, BYTES - 1);
+  weir_context *ctx = new_context(weir_cuda(0));
+  hold *held = hold_context(ctx, HOLD_LONG_MS);
+  for (int i = 0; i < TENSORS; i++) OK(copy_in_place(host[i], device, ctx));
+  OK(copy_in_place(host[DST], host[SRC], NULL));
+  OK(copy_in_place(host[SRC], good, NULL));
+  OK(copy_in_place(ends, pair, NULL));
+  sim_lose_device(0);
+  FAILS(weir_device_synchronize(weir_cpu()), WEIR_ERROR_DEVICE_LOST, "sticky");
+  OK(copy_in_place(ends, pair, NULL));
+
+  void *data;
+  FAILS(weir_tensor_map(host[DST], WEIR_MAP_READ, &data), WEIR_ERROR_DEVICE_LOST, "sticky");
+  FAILS(weir_tensor_map(host[STRIDED], WEIR_MAP_READ, &data), WEIR_ERROR_DEVICE_LOST, "sticky");
+  RELEASE(host[RELEASED]);
+  host[RELEASED] = new_tensor(WEIR_UINT8, weir_pinned(), SHAPE(BYTES));
+  OK(weir_tensor_map(host[RELEASED], WEIR_MAP_WRITE, &data));
+  hold_release(held);
+  release_tensors(host, TENSORS);
+  RELEASE(device, good, pair, ends);
+  weir_context_release(ctx);
+}
+
+Test(losses, a_copy_into_mapped_memory_reports_lost_data) {
+  weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1);
+  weir_tensor *mapped = new_pattern(weir_pinned(), BYTES, 2);
+  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 3);
+  weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 4);
+  OK(weir_tensor_map(mapped, WEIR_MAP_READ, &(void *){NULL}));
+  OK(copy_in_place(pinned, dying, NULL));
+  OK(copy_in_place(alive, pinned, NULL));
+  sim_lose_device(1);
+  FAILS(copy_in_place(mapped, alive, NULL), WEIR_ERROR_DEVICE_LOST, "sticky");
+  RELEASE(pinned, mapped, alive, dying);
+}

@@ -1,6 +1,8 @@
 suite_sources += files('batches.c', 'contexts.c', 'conversions.c', 'copies.c', 'failures.c',
   'layouts.c', 'memory.c', 'ordering.c', 'reference.c', 'sharing.c', 'staging.c', 'streams.c',
   'views.c')
-sim_only_sources += files('driver_use.c', 'losses.c', 'stalls.c', 'two_gpus.c')
+sim_only_sources += files('books.c', 'driver_use.c', 'in_flight.c', 'locks.c', 'losses.c',
+  'stalls.c', 'two_gpus.c')
 real_only_sources += files('huge.c')
 threads_source = files('threads.c')
+races_source = files('races.c')

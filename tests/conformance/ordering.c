@@ -210,7 +210,7 @@ TestOnCpuAndGpu(ordering, a_wait_is_for_that_work_and_not_what_follows_it) {
   OK(copy_in_place(middle, src, first));
   OK(copy_in_place(host, src, first));
   hold *after = hold_context(first, HOLD_LONG_MS);
-  OK(copy_in_place(other, src, first));
+  for (int i = 0; i < 100; i++) OK(copy_in_place(other, src, first)); /* outgrows the events */
   OK(copy_in_place(dst, middle, second));
   release_late(before);
   CHECK_PATTERN(dst, 1, second);

@@ -114,3 +114,17 @@ Test(two_gpus, the_callers_current_device_is_kept) {
   OK(weir_memory_trim(weir_cuda(0)));
   CHECK(seen == 0 && gpu_current_device() == 1);
 }
+
+Test(two_gpus, a_relay_whose_hand_off_fails_leaves_no_write_behind) {
+  sim_set_peer_access(false);
+  weir_context *near = new_context(weir_cuda(0));
+  weir_tensor *src = new_pattern(weir_cuda(0), KIB, 1), *dst = new_pattern(weir_cuda(1), KIB, 2);
+  sim_fail_call(SIM_STREAM_WAIT, 2); /* the far GPU's write is queued by then */
+  FAILS(copy_in_place(dst, src, near), WEIR_ERROR_CUDA, "injected");
+  write_pattern(dst, 3, NULL);
+  CHECK_PATTERN(dst, 3, NULL);
+  sim_drain();
+  CHECK_PATTERN(dst, 3, NULL);
+  RELEASE(src, dst);
+  weir_context_release(near);
+}

@@ -44,7 +44,26 @@ void fork_before_first_use(void) {
   use_the_cpu();
 }
 
+static atomic_int ranges_begun;
+
+/* The first range lingers, so that a worker takes the second. */
+static void note_thread(void *threads, int64_t begin, int64_t end) {
+  (void)end;
+  ((pthread_t *)threads)[begin] = pthread_self();
+  ranges_begun++;
+  for (int waited = 0; waited < HOLD_LONG_MS && ranges_begun < 2; waited++) sleep_ms(1);
+}
+
+static void find_new_workers(void) {
+  if (weir_num_threads() == 1) return;
+  pthread_t threads[2];
+  weir_parallel_for(2, 1, note_thread, threads);
+  EXPECT(!pthread_equal(threads[0], threads[1]));
+}
+
 static void find_the_context_gone(void) {
+  FAILS(weir_event_synchronize(event), WEIR_ERROR_STATE, "fork");
+  find_new_workers();
   FAILS(weir_tensor_copy_from(idle, idle, weir_cpu(), context), WEIR_ERROR_STATE, "fork");
   FAILS(weir_context_synchronize(context), WEIR_ERROR_STATE, "fork");
   weir_context_release(context);
@@ -57,6 +76,7 @@ void fork_after_cpu_use(void) {
   OK(weir_context_set_current(weir_cpu(), context));
   round_trip(weir_cpu(), context);
   idle = new_pattern(weir_cpu(), LARGE, 1);
+  OK(weir_event_create(weir_cpu(), 0, &event));
   OK(weir_context_synchronize(context));
   in_child(find_the_context_gone);
   round_trip(weir_cpu(), context);
@@ -93,7 +113,49 @@ void fork_with_work_pending(void) {
   EXPECT(holds_pattern(busy, 1));
 }
 
+static atomic_int mappers;
+
+static void *map_for_writing(void *tensor) {
+  mappers++;
+  OK(weir_tensor_map(tensor, WEIR_MAP_WRITE, &(void *){NULL}));
+  OK(weir_tensor_unmap(tensor));
+  return NULL;
+}
+
+/* Runs `meanwhile` with one thread inside a map of `busy`, and another waiting for its turn. */
+static void contend(void (*meanwhile)(void)) {
+  context = new_context(weir_cpu());
+  busy = new_pattern(weir_cpu(), MIB, 2);
+  hold *held = hold_context(context, HOLD_LONG_MS);
+  OK(weir_tensor_copy_from(busy, idle, weir_cpu(), context));
+  pthread_t threads[2];
+  for (int i = 0; i < 2; i++) EXPECT(pthread_create(&threads[i], NULL, map_for_writing, busy) == 0);
+  while (mappers < 2) sleep_ms(1);
+  mappers = 0;
+  sleep_ms(200);
+  if (meanwhile) in_child(meanwhile);
+  hold_release(held);
+  for (int i = 0; i < 2; i++) EXPECT(pthread_join(threads[i], NULL) == 0);
+}
+
+static void find_the_tensor_taken(void) {
+  FAILS(weir_tensor_map(busy, WEIR_MAP_READ, &(void *){NULL}), WEIR_ERROR_STATE, "another thread");
+  contend(NULL);
+}
+
+void fork_while_threads_wait_for_a_tensor(void) {
+  need_plain_allocator();
+  idle = new_pattern(weir_cpu(), MIB, 1);
+  contend(find_the_tensor_taken);
+}
+
 static atomic_bool stop;
+static weir_stream *stream;
+
+static void *keep_recording(void *unused) {
+  while (!stop) OK(weir_event_record(event, stream));
+  return unused;
+}
 
 static void *keep_busy(void *bytes) {
   weir_tensor *src = new_pattern(weir_cpu(), *(const int64_t *)bytes, 3);
@@ -112,6 +174,7 @@ static void *keep_busy(void *bytes) {
 }
 
 static void copy_a_little(void) {
+  weir_stream_release(stream);
   weir_context *fresh = new_context(weir_cpu());
   weir_tensor *copy = NULL;
   OK(weir_tensor_create(WEIR_FLOAT32, &copy));
@@ -125,12 +188,15 @@ void fork_while_threads_are_busy(void) {
   need_plain_allocator();
   static const int64_t sizes[] = {16, 4096, MIB};
   idle = new_pattern(weir_cpu(), MIB / 4, 1);
-  pthread_t threads[3];
+  OK(weir_stream_create(weir_cpu(), WEIR_PRIORITY_NORMAL, &stream));
+  OK(weir_event_create(weir_cpu(), WEIR_EVENT_TIMING, &event));
+  pthread_t threads[4];
+  EXPECT(pthread_create(&threads[3], NULL, keep_recording, NULL) == 0);
   for (int i = 0; i < 3; i++)
     EXPECT(pthread_create(&threads[i], NULL, keep_busy, (void *)&sizes[i]) == 0);
   for (int i = 0; i < 60; i++) in_child(copy_a_little);
   stop = true;
-  for (int i = 0; i < 3; i++) EXPECT(pthread_join(threads[i], NULL) == 0);
+  for (int i = 0; i < 4; i++) EXPECT(pthread_join(threads[i], NULL) == 0);
 }
 
 static void find_cuda_gone(void) {

@@ -229,6 +229,13 @@ TestOnGpu(op, each_context_has_a_cublas_handle_that_is_set_anew) {
   CHECK(handles[0] == handles[2] && handles[1] == handles[3] && handles[0] != handles[1]);
   weir_context_release(contexts[0]);
   weir_context_release(contexts[1]);
+
+  /* A new context inherits a handle, but not the old stream, whose address this may take. */
+  void *raw[] = {gpu_stream_create(0), gpu_stream_create(0)};
+  weir_context *heir = new_context(weir_cuda(0));
+  OK(ask_for_cublas(heir, &handles[0]));
+  weir_context_release(heir);
+  for (int i = 0; i < COUNT(raw); i++) gpu_stream_destroy(0, raw[i]);
 }
 
 Test(op, a_cpu_kernel_gets_no_cublas_handle) {

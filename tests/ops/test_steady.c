@@ -60,6 +60,36 @@ Test(steady_ops, cublas_handles_are_cached_until_a_trim) {
   weir_context_release(ctx);
 }
 
+Test(steady_ops, a_trim_leaves_the_cublas_handle_of_work_in_flight) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *a = new_filled(WEIR_FLOAT32, 3, ctx, SHAPE(2, 2));
+  weir_tensor *out = new_tensor(WEIR_FLOAT32, weir_cuda(0), SHAPE(2, 2));
+  hold *held = hold_context(ctx, HOLD_LONG_MS);
+  OK(weir_matmul(out, a, a, 0, ctx));
+  weir_context_release(ctx);
+  OK(weir_memory_trim(weir_cuda(0)));
+  CHECK_HELD(held);
+  hold_release(held);
+  CHECK_ALL(out, 18, NULL);
+  RELEASE(a, out);
+}
+
+Test(steady_ops, a_full_device_destroys_no_cublas_handle_during_a_capture) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *a = new_filled(WEIR_FLOAT32, 3, ctx, SHAPE(2, 2)), *refused = NULL;
+  weir_tensor *out = new_tensor(WEIR_FLOAT32, weir_cuda(0), SHAPE(2, 2));
+  multiply_on_a_new_context(out, a);
+  sim_set_device_bytes(64 * MIB);
+  weir_graph *graph = NULL;
+  OK(weir_graph_begin(ctx));
+  FAILS(weir_tensor_empty(WEIR_UINT8, SHAPE(64 * MIB), weir_cuda(0), &refused),
+        WEIR_ERROR_NO_MEMORY, "cuda:0");
+  OK(weir_graph_end(ctx, &graph));
+  weir_graph_release(graph);
+  RELEASE(a, out);
+  weir_context_release(ctx);
+}
+
 Test(steady_ops, a_first_matmul_survives_the_failure_of_any_driver_call) {
   weir_context *reader = new_context(weir_cuda(0));
   weir_tensor *a = new_filled(WEIR_FLOAT32, 3, reader, SHAPE(2, 2));

@@ -12,6 +12,7 @@ static int device_count = SIM_DEVICES;
 static bool peer_access = true;
 static sim_entry failing_entry;
 static int64_t calls_to_failure;
+static void (*actions[SIM_ENTRIES])(void);
 static _Thread_local bool application;
 static _Thread_local int current_device;
 
@@ -79,6 +80,20 @@ bool sim_failure_pending(void) {
   return calls_to_failure > 0;
 }
 
+void sim_before_next(sim_entry entry, void (*action)(void)) {
+  SIM_LOCK;
+  actions[entry] = action;
+}
+
+static void run_action(sim_entry entry) {
+  void (*action)(void) = actions[entry];
+  if (!action) return;
+  actions[entry] = NULL;
+  pthread_mutex_unlock(&sim.lock);
+  action();
+  pthread_mutex_lock(&sim.lock);
+}
+
 void sim_lose_device(int device) {
   SIM_LOCK;
   sim.devices[device].lost = true;
@@ -112,6 +127,7 @@ weir_status sim_admit(sim_entry entry, int device) {
   SIM_REQUIRE(device >= 0 && device < device_count, "there is no device %d", device);
   SIM_REQUIRE(application || entry == SIM_START || sim.devices[device].started,
               "driver entry %d was called before device %d was started", (int)entry, device);
+  run_action(entry);
   sim_tally(entry);
   WEIR_TRY(sim_device_status(device));
   return inject_failure(entry);

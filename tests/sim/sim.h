@@ -87,6 +87,9 @@ sim_counters sim_count(void);
 void sim_fail_call(sim_entry entry, int64_t nth);
 /* Tells whether that failure is still to come. */
 bool sim_failure_pending(void);
+/* Runs `action` once, on the thread that next calls `entry` and before that call takes effect. It
+ * may call weir, as another thread could at that moment. */
+void sim_before_next(sim_entry entry, void (*action)(void));
 /* A sticky error: the device's queued work never runs, and every later call on it fails. */
 void sim_lose_device(int device);
 
