@@ -91,7 +91,7 @@ static weir_status run_on_gpu(weir_work *work) {
   status = run_body(work, &lost, &skipped);
   if (status == WEIR_OK && !work->started) status = weir_stream_mark(work->stream, &work->mark);
   if (status != WEIR_OK && !work->started) return refuse(work, status);
-  if (work->started && (status != WEIR_OK || !work->marked)) {
+  if (work->started && !work->marked) {
     weir_status sealed = weir_stream_seal(work->stream, &work->mark);
     if (status == WEIR_OK) status = sealed;
   }
@@ -139,7 +139,6 @@ static void run_queued(weir_task *task) {
   weir_ignore(await_all(work, NULL, &lost)); /* outside a kernel, only lost marks fail */
   bool skipped;
   weir_status status = run_body(work, &lost, &skipped);
-  work->started = true; /* the caller has gone, so it is too late to refuse */
   weir_ignore(settle(work, status));
   release_scratch(work);
   weir_context_release(work->context);
