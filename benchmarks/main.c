@@ -44,6 +44,7 @@ static const char usage[] =
     "  --help, --version\n"
     "\n"
     "A PLACE is cpu (pageable), pinned or cuda:N. In a SIZE, K and KiB are 1024 and KB is 1000.\n"
+    "A row that the machine lacks a GPU or the memory for is skipped, with the reason.\n"
     "Exit status: 1 if a row failed or had wrong data, 2 if the request can't be carried out.\n"
     "\n"
     "Examples:\n"

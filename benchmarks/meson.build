@@ -14,6 +14,7 @@ bench_sources = files(
   'race.c',
   'record.c',
   'report.c',
+  'rows.c',
   'source_file.c',
   'support.c',
   'sweep.c',

@@ -6,7 +6,7 @@
 #include "machine.h"
 #include "op_trial.h"
 #include "raw.h"
-#include "report.h"
+#include "rows.h"
 #include "team.h"
 
 enum { LAUNCHES = 1000, CHECK_GRAIN = 1 << 17 };
@@ -269,6 +269,7 @@ static weir_status conduct(op_trial *run, int index) {
 static void run_row(const options *given, int index, result *row) {
   op_trial run = {
       .bytes = or_default(given->size, GIB), .how = sampling_of(given, 9, 300), .row = row};
+  row->target = table[index].target;
   result_conclude(row, conduct(&run, index));
   for (int i = 0; i < run.tensor_count; i++) operand_release(&run.tensors[i]);
   for (int i = 0; i < MAX_OP_CONTEXTS; i++) weir_context_release(run.contexts[i]);
@@ -279,17 +280,6 @@ static void run_row(const options *given, int index, result *row) {
 
 weir_status run_ops(const options *given) {
   const char *names[ROWS];
-  bool chosen[ROWS];
-  int total, done = 0;
   for (int i = 0; i < ROWS; i++) names[i] = table[i].name;
-  TRY(choose_rows(given, names, ROWS, chosen, &total));
-  for (int i = 0; i < ROWS; i++) {
-    if (!chosen[i]) continue;
-    result row = {.name = label_of("%s", table[i].name), .target = table[i].target};
-    report_progress(done++, total, table[i].name);
-    run_row(given, i, &row);
-    report_row(&row);
-  }
-  report_targets();
-  return WEIR_OK;
+  return run_rows(given, names, ROWS, run_row);
 }

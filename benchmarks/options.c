@@ -68,18 +68,6 @@ weir_status choose(const char *what, const char *word, const char *const *choice
   return weir_fail(WEIR_ERROR_INVALID, "unknown %s '%s'; there are:%s", what, word, list);
 }
 
-weir_status choose_rows(const options *given, const char *const *rows, int count, bool *chosen,
-                        int *chosen_count) {
-  for (int i = 0; i < count; i++) chosen[i] = given->name_count == 0;
-  for (int i = 0, row = 0; i < given->name_count; i++) {
-    TRY(choose("row", given->names[i], rows, count, &row));
-    chosen[row] = true;
-  }
-  *chosen_count = 0;
-  for (int i = 0; i < count; i++) *chosen_count += chosen[i];
-  return WEIR_OK;
-}
-
 static weir_status read_number(const option *wanted, const char *text, int64_t *out) {
   char *end;
   *out = strtoll(text, &end, 10);
@@ -137,8 +125,7 @@ static weir_status read_value(const option *wanted, const char *text, options *o
   return WEIR_OK;
 }
 
-/* Reads "--name", "--name value" or "--name=value" at **words, and leaves *words at its last word.
- */
+/* Reads "--name", "--name value" or "--name=value", and leaves *words at its last word. */
 static weir_status read_option(char ***words, options *out, bool *seen) {
   const char *word = **words;
   int length = (int)strcspn(word, "=");

@@ -31,10 +31,6 @@ WEIR_MUST_CHECK weir_status options_parse(int argc, char **argv, options *out);
 WEIR_MUST_CHECK weir_status choose(const char *what, const char *word, const char *const *choices,
                                    int count, int *out);
 
-/* Marks the rows that the command line names, or all of them if it names none. */
-WEIR_MUST_CHECK weir_status choose_rows(const options *given, const char *const *rows, int count,
-                                        bool *chosen, int *chosen_count);
-
 static inline int64_t or_default(int64_t given, int64_t otherwise) {
   return given ? given : otherwise;
 }

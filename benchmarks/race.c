@@ -1,7 +1,6 @@
-/* The race: the workloads by which weir's speed is judged, each with a target ratio to its floor.
- */
+/* The race: the workloads that judge weir's speed, each with a target ratio to its floor. */
 #include "commands.h"
-#include "report.h"
+#include "rows.h"
 #include "trial.h"
 
 #define ROUTE(source, target)                                                                      \
@@ -58,20 +57,13 @@ static const struct {
 
 enum { ROWS = COUNT_OF(card) };
 
+static void run_row(const options *given, int index, result *row) {
+  row->target = card[index].target;
+  trial_run(&card[index].copy, sampling_of(given, 9, 150), row);
+}
+
 weir_status run_race(const options *given) {
-  const sampling how = sampling_of(given, 9, 150);
   const char *names[ROWS];
-  bool chosen[ROWS];
-  int total, done = 0;
   for (int i = 0; i < ROWS; i++) names[i] = card[i].name;
-  TRY(choose_rows(given, names, ROWS, chosen, &total));
-  for (int i = 0; i < ROWS; i++) {
-    if (!chosen[i]) continue;
-    result row = {.name = label_of("%s", card[i].name), .target = card[i].target};
-    report_progress(done++, total, card[i].name);
-    trial_run(&card[i].copy, how, &row);
-    report_row(&row);
-  }
-  report_targets();
-  return WEIR_OK;
+  return run_rows(given, names, ROWS, run_row);
 }

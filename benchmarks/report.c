@@ -156,6 +156,7 @@ bool report_end(void) {
   if (report.format == REPORT_TABLE && report.rows > 0)
     puts("\nSpread is from the 10th to the 90th percentile. \"Returned\" is when the call came "
          "back.\n"
-         "CPU time is over all threads. GB/s is payload, in 10^9 bytes.");
+         "CPU time is a mean over all threads, with the cost of its clock. GB/s is payload, in "
+         "10^9 bytes.");
   return !report.faulty;
 }
