@@ -147,11 +147,12 @@ def print_row(row: Record, every_way: bool) -> None:
 
 
 def print_summary(summary: Record) -> None:
+    mean, count = summary["geometric_mean"], summary["compared"]
+    if not count:
+        return
     print(f"\n* Fewer than {SAMPLES} samples, being over {FAR_BEHIND} times behind another peer.")
-    if summary["compared"]:
-        mean, count = summary["geometric_mean"], summary["compared"]
-        print(f"Best peer / weir, geometric mean of {count} rows: {mean:.2f}")
-        print(f"More than {BEHIND - 1:.0%} behind: {', '.join(summary['behind']) or 'none'}")
+    print(f"Best peer / weir, geometric mean of {count} rows: {mean:.2f}")
+    print(f"More than {BEHIND - 1:.0%} behind: {', '.join(summary['behind']) or 'none'}")
 
 
 def parse_options() -> argparse.Namespace:
@@ -161,7 +162,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, metavar="FILE", help="is rewritten after each row")
     parser.add_argument("--ways", action="store_true", help="show every way's time")
     parser.add_argument(
-        "--peer", action="append", choices=list(PEERS.values()), help="race only the peers so named"
+        "--peer",
+        action="append",
+        type=lambda name: name.lower().replace("pytorch", "torch"),
+        choices=list(PEERS.values()),
+        help="race only the peers so named",
     )
     parser.add_argument(
         "--limit", type=int, default=120, metavar="SECONDS", help="for one way (default: 120)"
@@ -169,9 +174,11 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if not 1 <= options.limit <= 86400:
         parser.error(f"--limit must be from 1 to 86400 seconds, not {options.limit}")
+    spellings = {name.lower(): name for name in names}
     for name in options.rows:
-        if name not in names:
+        if name.lower() not in spellings:
             parser.error(f"no row '{name}'; there are: {', '.join(names)}")
+    options.rows = [spellings[name.lower()] for name in options.rows]
     return options
 
 

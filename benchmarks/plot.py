@@ -102,8 +102,10 @@ def route_panel(axes: Any, route: str, rows: list[Record]) -> None:
 def sweep_chart(report: Record, rows: list[Record]) -> Figure:
     routes: dict[str, list[Record]] = {}
     for row in rows:
-        if row["group"] != "matrix":
+        if "->" in row["group"]:
             routes.setdefault(row["group"], []).append(row)
+    if not routes:
+        raise ValueError("no row is from a sweep")
     across = min(len(routes), 3)
     down = math.ceil(len(routes) / across)
     figure = Figure(figsize=(max(6, 3 * across), 0.8 + 2.3 * down), layout="constrained")

@@ -28,8 +28,12 @@ static weir_status launch_all_reduce(const weir_op_call *call) {
 }
 
 static void *run_rank(void *state) {
-  static const weir_op op = {sizeof op, "all_reduce",      NULL, launch_all_reduce, 1,
-                             1,         sizeof(ncclComm_t)};
+  static const weir_op op = {.size = sizeof op,
+                             .name = "all_reduce",
+                             .cuda = launch_all_reduce,
+                             .input_count = 1,
+                             .output_count = 1,
+                             .args_size = sizeof(ncclComm_t)};
   rank *self = state;
   const weir_tensor *inputs[] = {self->part};
   check(weir_op_run(NULL, &op, inputs, &self->total, (const void *)&self->communicator));

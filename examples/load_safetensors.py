@@ -14,7 +14,11 @@ import weir
 def load(path: str, place: str, bfloat16: bool = False) -> dict[str, weir.Tensor]:
     """The checkpoint's tensors at `place`. With `bfloat16`, floats are converted on the way."""
     with safe_open(path, framework="numpy") as file:
+        weir.check_place(place)  # before reading gigabytes
         names = file.keys()
+        for name in names:
+            if file.get_slice(name).get_dtype().startswith("F8"):
+                raise ValueError(f"'{name}' is float8, which safetensors can't read through NumPy")
         arrays = [file.get_tensor(name) for name in names]
     tensors = [
         weir.Tensor("bfloat16" if bfloat16 and array.dtype.kind == "f" else None)
@@ -35,7 +39,7 @@ def main() -> None:
     try:
         tensors = load(options.path, options.place, options.bfloat16)
         weir.synchronize(options.place)  # for the clock only
-    except (OSError, SafetensorError, weir.Error) as error:
+    except (OSError, ValueError, SafetensorError, weir.Error) as error:
         sys.exit(f"can't load {options.path}: {error}")
     seconds = time.perf_counter() - start
     mebibytes = sum(tensor.nbytes for tensor in tensors.values()) / 2**20
