@@ -30,5 +30,9 @@ weir_status weir_tensor_to_array(const weir_tensor *src, void *array, weir_dtype
 weir_status weir_tensor_item(const weir_tensor *src, void *value, weir_dtype dtype,
                              weir_context *ctx) {
   WEIR_NOT_NULL(value);
+  WEIR_REQUIRE(
+      !weir_tensor_has_storage(src) || weir_tensor_numel(src) == 1,
+      "an item needs a tensor of exactly one element, but `src` has %" PRId64 ", in shape %s",
+      weir_tensor_numel(src), weir_shape_name(weir_tensor_rank(src), weir_tensor_shape(src)).text);
   return weir_tensor_to_array(src, value, dtype, 1, ctx);
 }

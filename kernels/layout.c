@@ -7,6 +7,7 @@
 #include "loop.h"
 
 weir_status weir_dtype_check(weir_dtype dtype) {
+  WEIR_REQUIRE(dtype != WEIR_DTYPE_NONE, "a dtype is needed here, but none was given");
   WEIR_REQUIRE(weir_dtype_size(dtype) > 0, "dtype %d is no element type", (int)dtype);
   return WEIR_OK;
 }

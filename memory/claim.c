@@ -108,6 +108,7 @@ static weir_status claim_all(weir_work *work) {
   }
   for (weir_access *access = work->accesses; access < work->accesses + work->count; access++) {
     weir_stream *outside = outside_of(access->buffer);
+    work->reports |= outside && access->writes; /* outside code reads it without asking weir */
     if (outside == recent[0] || outside == recent[1] || outside == work->stream) outside = NULL;
     if (outside) recent[access->writes] = outside;
     access->outside = weir_stream_retain(outside);

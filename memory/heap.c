@@ -7,6 +7,8 @@
 
 enum { BINS_PER_DOUBLING = 8, BINS = 64 * BINS_PER_DOUBLING };
 
+enum { BACKLOG_BLOCKS = 4, CPU_BACKLOG_BYTES = 256 << 20 };
+
 /* A miss frees the CPU and device blocks that have lain unused this long. */
 #define STALE_NS ((int64_t)10 * 1000 * 1000 * 1000)
 
@@ -60,27 +62,45 @@ void weir_buffer_recycle(weir_buffer *buffer) {
   weir_unlock();
 }
 
-/* A block that is idle, or busy on the stream that will use it. Once a quarter of the
- * place is busy on GPUs in blocks of this size, the oldest of them, or a host that runs ahead would
- * take all the memory there is. */
-static weir_buffer *find(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
-  size_t most = (size_t)weir_max((int64_t)capacity, (int64_t)(size + size / 8)), busy = 0;
+/* The cached blocks that would suit a request, and what they are busy with. */
+typedef struct candidates {
+  weir_buffer *usable; /* idle, or busy on the stream that will use it */
+  weir_buffer *oldest_on_gpu;
+  size_t on_gpu, on_cpu;
+} candidates;
+
+static candidates find(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
+  size_t most = (size_t)weir_max((int64_t)capacity, (int64_t)(size + size / 8));
   weir_stalls stalls = {.count = 0};
-  weir_buffer *buffer, *oldest = NULL;
+  candidates found = {0};
+  weir_buffer *buffer;
   for (int bin = bin_of(capacity); bin <= bin_of(most); bin++)
     TAILQ_FOREACH (buffer, &self->bins[bin], link) {
       if (buffer->capacity < capacity || buffer->capacity > most) continue;
       if (self->in_use + buffer->capacity > self->limit) continue;
-      if (weir_record_is_idle(&buffer->record, user, &stalls)) return buffer;
-      if (weir_record_cpu_work(&buffer->record).timeline) continue;
-      if (busy++ == 0) oldest = buffer;
+      if (weir_record_is_idle(&buffer->record, user, &stalls))
+        return (candidates){.usable = buffer};
+      if (weir_record_cpu_work(&buffer->record).timeline)
+        found.on_cpu++;
+      else if (found.on_gpu++ == 0)
+        found.oldest_on_gpu = buffer;
     }
-  return busy >= 4 && busy * capacity >= self->backlog ? oldest : NULL;
+  /* Or a host that runs ahead would take all the memory there is. */
+  if (found.on_gpu >= BACKLOG_BLOCKS && found.on_gpu * capacity >= self->backlog)
+    found.usable = found.oldest_on_gpu;
+  return found;
 }
 
-static weir_buffer *reuse(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
-  weir_buffer *buffer = find(self, size, capacity, user);
-  if (!buffer) return NULL;
+/* Blocks busy on a CPU stream can't be taken over, so a host that runs ahead waits for one. It
+ * gives up after about the time that writing them all would take, in case the stream is stalled. */
+static int64_t patience_ns(size_t blocks, size_t capacity) {
+  size_t bytes = blocks * capacity;
+  return blocks < BACKLOG_BLOCKS || bytes < CPU_BACKLOG_BYTES || weir_kernel_stream
+             ? 0
+             : (int64_t)(bytes / 4);
+}
+
+static weir_buffer *reuse(heap *self, weir_buffer *buffer) {
   uncache(self, buffer);
   self->in_use += buffer->capacity;
   for (weir_pending lost; weir_record_take_lost(&buffer->record, &lost);) continue;
@@ -173,7 +193,16 @@ static weir_status allocate(heap *self, size_t size, const weir_timeline *user, 
   bool blas_trimmed = !weir_is_gpu(self->place);
   for (int64_t since = 0;;) {
     if (self->in_use + capacity > self->limit) return exhausted(self, size, "over the limit");
-    if ((*out = reuse(self, size, capacity, user))) return WEIR_OK;
+    candidates found = find(self, size, capacity, user);
+    if (found.usable) {
+      *out = reuse(self, found.usable);
+      return WEIR_OK;
+    }
+    if (since == 0) since = weir_now();
+    if (weir_now() - since < patience_ns(found.on_cpu, capacity)) {
+      await_progress(since);
+      continue;
+    }
     size_t total = self->in_use + self->cached + capacity;
     if (total <= self->limit && refusal.status == WEIR_OK) {
       weir_status status = obtain(self, capacity, out);
@@ -190,7 +219,7 @@ static weir_status allocate(heap *self, size_t size, const weir_timeline *user, 
       blas_trimmed = true;
       refusal.status = WEIR_OK;
     } else if (busy > 0) {
-      await_progress(since = since ? since : weir_now());
+      await_progress(since);
     } else {
       return exhausted(self, size, refusal.status ? refusal.message : "the rest is still busy");
     }

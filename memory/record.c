@@ -75,23 +75,7 @@ static bool merge_oldest(weir_record *record, int least) {
   return false;
 }
 
-static void shrink(weir_record *record, const weir_pending *entry) {
-  /* If this merged entry is still pending, so are EXACT others, and no query need tell us. */
-  if (merge_oldest(record, EXACT)) return;
-  weir_stalls stalls = {.count = 0};
-  for (int i = 0; i < record->count; i++) weir_stalls_poll(&stalls, record->entries[i].mark);
-  sweep(record, entry);
-  if (record->count >= FULL) merge_oldest(record, 1);
-}
-
-void weir_record_add(weir_record *record, weir_pending entry) {
-  sweep(record, &entry);
-  if (weir_mark_progress(entry.mark) == WEIR_DONE) return;
-  if (record->count >= FULL) shrink(record, &entry);
-  record->entries[record->count++] = entry;
-}
-
-weir_progress weir_stalls_poll(weir_stalls *stalls, weir_mark mark) {
+static weir_progress poll_once(weir_stalls *stalls, weir_mark mark) {
   weir_progress progress = weir_mark_progress(mark);
   if (progress != WEIR_PENDING) return progress;
   for (int i = 0; i < stalls->count; i++)
@@ -103,11 +87,27 @@ weir_progress weir_stalls_poll(weir_stalls *stalls, weir_mark mark) {
   return progress;
 }
 
+static void shrink(weir_record *record, const weir_pending *entry) {
+  /* If this merged entry is still pending, so are EXACT others, and no query need tell us. */
+  if (merge_oldest(record, EXACT)) return;
+  weir_stalls stalls = {.count = 0};
+  for (int i = 0; i < record->count; i++) poll_once(&stalls, record->entries[i].mark);
+  sweep(record, entry);
+  if (record->count >= FULL) merge_oldest(record, 1);
+}
+
+void weir_record_add(weir_record *record, weir_pending entry) {
+  sweep(record, &entry);
+  if (weir_mark_progress(entry.mark) == WEIR_DONE) return;
+  if (record->count >= FULL) shrink(record, &entry);
+  record->entries[record->count++] = entry;
+}
+
 bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
                          weir_stalls *stalls) {
   for (int i = record->count - 1; i >= 0; i--) {
     weir_mark mark = record->entries[i].mark;
-    if (mark.timeline != except && weir_stalls_poll(stalls, mark) == WEIR_PENDING) return false;
+    if (mark.timeline != except && poll_once(stalls, mark) == WEIR_PENDING) return false;
   }
   return true;
 }

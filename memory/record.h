@@ -33,8 +33,6 @@ typedef struct weir_stalls {
   int count;
 } weir_stalls;
 
-weir_progress weir_stalls_poll(weir_stalls *stalls, weir_mark mark);
-
 /* Tells whether no work is pending, other than on `except`, which may be NULL. */
 bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
                          weir_stalls *stalls);

@@ -39,7 +39,7 @@ struct weir_work {
   void *state;
   size_t state_size; /* a CPU stream keeps a copy of these bytes */
   bool brief;        /* not worth waking a CPU stream's worker for */
-  bool reports;      /* the body waits for its data, so the call reports damage that it inherits */
+  bool reports;      /* the call returns damage that it inherits, though it may not wait */
   bool blocks;       /* set by the claim: host memory is shared, so the call waits for the result */
 
   weir_waits *waits; /* found by the claim */

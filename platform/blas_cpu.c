@@ -1,7 +1,7 @@
 /* The calls into OpenBLAS.
  *
  * OpenBLAS has threads and buffers of its own, which it tears down at fork and at exit whatever is
- * in flight. So products pass one at a time through a gate, which those two close first. */
+ * in flight. So products pass through a gate, which those two close first. */
 #include "base.h"
 #include "blas.h"
 
@@ -28,11 +28,13 @@ static struct {
 
 static weir_failure load_failure;
 static bool belongs_to_application;
-static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+#define OPEN_GATE PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
+static pthread_rwlock_t gate = OPEN_GATE;
 static atomic_bool exiting;
 
-static void close_gate(void) { pthread_mutex_lock(&gate); }
-static void open_gate(void) { pthread_mutex_unlock(&gate); }
+static void close_gate(void) { pthread_rwlock_wrlock(&gate); }
+static void open_gate(void) { pthread_rwlock_unlock(&gate); }
+static void renew_gate(void) { gate = (pthread_rwlock_t)OPEN_GATE; }
 
 static void finish(void) {
   exiting = true;
@@ -53,7 +55,7 @@ static weir_status open_library(void) {
   belongs_to_application = dlopen(file, RTLD_LAZY | RTLD_NOLOAD) != NULL;
   WEIR_TRY(weir_blas_open("OpenBLAS", "WEIR_OPENBLAS", file, symbols));
   /* Handlers that are added later run earlier, so these come before OpenBLAS's own. */
-  if (pthread_atfork(close_gate, open_gate, open_gate) != 0 || atexit(finish) != 0)
+  if (pthread_atfork(close_gate, open_gate, renew_gate) != 0 || atexit(finish) != 0)
     return WEIR_OUT_OF_MEMORY("the fork and exit handlers of OpenBLAS");
   return WEIR_OK;
 }
@@ -86,9 +88,11 @@ static void multiply_range(void *state, int64_t begin, int64_t end) {
   }
 }
 
+static double work_of(const weir_gemm *gemm) { return (double)gemm->m * gemm->n * gemm->k; }
+
 /* Small products share weir's threads; a large one gets OpenBLAS's. */
 static void multiply(weir_gemm gemm) {
-  double work = (double)gemm.m * gemm.n * gemm.k;
+  double work = work_of(&gemm);
   if (work <= SMALL_PRODUCT)
     weir_parallel_for(gemm.batch, (int64_t)(16 * SMALL_PRODUCT / (work + 4096)), multiply_range,
                       &gemm);
@@ -96,21 +100,21 @@ static void multiply(weir_gemm gemm) {
     multiply_range(&gemm, 0, gemm.batch);
 }
 
-/* The thread count is one setting for the process. It is left alone if the application loaded
- * OpenBLAS first, and put back in case it does so later. */
-static void multiply_capped(const weir_gemm *gemm, int cap) {
-  int threads = openblas.get_threads();
-  bool lowered = !belongs_to_application && cap < threads;
-  if (lowered) openblas.set_threads(cap);
-  multiply(*gemm);
-  if (lowered) openblas.set_threads(threads);
-}
-
+/* The thread count is one setting for the process, so a product that lowers it runs alone. It is
+ * left as it is if the application loaded OpenBLAS first, and put back in case it does so later. */
 weir_status weir_openblas_gemm(const weir_gemm *gemm) {
   int cap = weir_num_threads();
-  close_gate();
+  pthread_rwlock_rdlock(&gate);
+  int threads = exiting ? 0 : openblas.get_threads();
+  bool lowers = !belongs_to_application && cap < threads && work_of(gemm) > SMALL_PRODUCT;
+  if (lowers) {
+    open_gate();
+    close_gate();
+  }
   bool usable = !exiting;
-  if (usable) multiply_capped(gemm, cap);
+  if (usable && lowers) openblas.set_threads(cap);
+  if (usable) multiply(*gemm);
+  if (usable && lowers) openblas.set_threads(threads);
   open_gate();
   return usable ? WEIR_OK
                 : WEIR_FAIL(WEIR_ERROR_STATE, "OpenBLAS is closed: the process is exiting");

@@ -39,7 +39,7 @@ test('simulated', executable('weir-tests-sim', suite_sources, sim_only_sources,
 # Processes take turns on a GPU, so more of them only starve the tests that hold a stream.
 test('real', executable('weir-tests', suite_sources, real_only_sources,
   dependencies: [real_dep, criterion_dep]), suite: 'conformance', timeout: 900,
-  args: '--jobs=3', is_parallel: false)
+  args: have_cuda ? ['--jobs=3'] : [], is_parallel: false)
 test('threads', executable('threads-sim', threads_source, dependencies: sim_dep),
   suite: 'threads', timeout: 900)
 test('races', executable('races-sim', races_source, dependencies: sim_dep),

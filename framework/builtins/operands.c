@@ -17,7 +17,7 @@ weir_operand_text weir_operand_shape(const weir_tensor *tensor) {
   return out;
 }
 
-const char *weir_operand_name(int input) { return input == 0 ? "a" : "b"; }
+static const char *input_name(int input) { return input == 0 ? "a" : "b"; }
 
 static weir_status check_storage(const weir_op *op, const weir_tensor *tensor, const char *name) {
   WEIR_REQUIRE(tensor != NULL, "%s: `%s` is NULL", op->name, name);
@@ -36,10 +36,10 @@ weir_status weir_operands_check(const weir_op *op, const weir_tensor *out,
   WEIR_TRY(check_storage(op, out, "out"));
   weir_dtype dtype = weir_tensor_dtype(out);
   for (int i = 0; i < op->input_count; i++) {
-    WEIR_TRY(check_storage(op, inputs[i], weir_operand_name(i)));
+    WEIR_TRY(check_storage(op, inputs[i], input_name(i)));
     WEIR_REQUIRE(weir_tensor_dtype(inputs[i]) == dtype,
                  "%s: `%s` is %s but `out` is %s; convert one of them with a copy", op->name,
-                 weir_operand_name(i), weir_dtype_name(weir_tensor_dtype(inputs[i])),
+                 input_name(i), weir_dtype_name(weir_tensor_dtype(inputs[i])),
                  weir_dtype_name(dtype));
   }
   if (!has_kernels(dtype))
@@ -60,8 +60,7 @@ weir_status weir_operand_check_broadcast(const weir_op *op, const weir_tensor *o
     fits = size == 1 || size == weir_tensor_shape(out)[added + i];
   }
   WEIR_REQUIRE(fits, "%s: `%s` of shape %s doesn't broadcast to `out` of shape %s", op->name,
-               weir_operand_name(input), weir_operand_shape(tensor).text,
-               weir_operand_shape(out).text);
+               input_name(input), weir_operand_shape(tensor).text, weir_operand_shape(out).text);
   return WEIR_OK;
 }
 

@@ -13,9 +13,6 @@ typedef struct weir_operand_text {
 /* The shape, as "[2, 3]". */
 weir_operand_text weir_operand_shape(const weir_tensor *tensor);
 
-/* The inputs' names in messages: "a" and "b". */
-const char *weir_operand_name(int input);
-
 /* Checks that the output and the op's inputs have storage, and one dtype that the op takes. */
 weir_status weir_operands_check(const weir_op *op, const weir_tensor *out,
                                 const weir_tensor *const *inputs);

@@ -5,11 +5,13 @@
 #include <cuda_fp16.h>
 #include <cuda_pipeline_primitives.h>
 
+#include "grid_constant.cuh"
+
 #define DEVICE static __device__ __forceinline__
 
 /* Few enough registers for six blocks on a multiprocessor. */
 #define KERNEL(name, type)                                                                         \
-  static __global__ __maxnreg__(40) void name(const __grid_constant__ type args)
+  static __global__ __maxnreg__(40) void name(const GRID_CONSTANT type args)
 
 DEVICE unsigned block_index() { return blockIdx.x; }
 

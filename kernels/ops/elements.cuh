@@ -9,6 +9,8 @@
 #include <string.h>
 #include <type_traits>
 
+#include "grid_constant.cuh"
+
 extern "C" {
 #include "base.h"
 #include "op_kernels.h"

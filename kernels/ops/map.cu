@@ -22,8 +22,7 @@ template <weir_map_kind KIND, typename T> static __device__ __forceinline__ T ap
  * branch between the loads would make each wait for the last, so all choices are static, and
  * threads past the end load the last pack. */
 template <weir_map_kind KIND, typename T, int LANES, int B_LANES>
-static __global__ void __launch_bounds__(THREADS)
-    map_kernel(const __grid_constant__ map_args args) {
+static __global__ void __launch_bounds__(THREADS) map_kernel(const GRID_CONSTANT map_args args) {
   constexpr int DEPTH = depth(LANES);
   int64_t first = (int64_t)blockIdx.x * (THREADS * DEPTH) + threadIdx.x;
   int64_t indices[DEPTH];

@@ -60,8 +60,7 @@ static __device__ __forceinline__ void store_total(char *address, uint64_t bits,
 }
 
 template <typename T, int LANES>
-static __global__ void __launch_bounds__(THREADS)
-    sum_kernel(const __grid_constant__ sum_args args) {
+static __global__ void __launch_bounds__(THREADS) sum_kernel(const GRID_CONSTANT sum_args args) {
   __shared__ typename types<T>::total totals[THREADS];
   int thread = threadIdx.x, member = thread / args.spacing % args.team;
   int neighbour = args.spacing == 1 ? thread / args.team : thread % args.spacing;

@@ -9,13 +9,19 @@ if have_cuda
   # nvcc may be a link or a wrapper, so ask it where its toolkit is.
   settings = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: true).stderr()
   cuda_root = settings.split('#$ _HERE_=')[1].split('\n')[0] / '..'
+  if settings.contains('#$ TOP=')
+    cuda_root = settings.split('#$ TOP=')[1].split('\n')[0]
+  endif
   cuda_lib_dirs = [cuda_root / 'lib64', cuda_root / 'lib']
   cuda_headers_dep = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
   have_cuda = cc.compiles('''
+    #include <cublas_v2.h>
     #include <cuda.h>
+    #include <nvtx3/nvToolsExt.h>
     _Static_assert(CUDA_VERSION >= 12050, "the device-wide fence needs CUDA 12.5");''',
-    dependencies: cuda_headers_dep, name: 'CUDA Toolkit 12.5 or later')
-  get_option('cuda').require(have_cuda, error_message: 'the CUDA Toolkit is older than 12.5')
+    dependencies: cuda_headers_dep, name: 'CUDA Toolkit 12.5 or later, with cuBLAS and NVTX')
+  get_option('cuda').require(have_cuda,
+    error_message: 'the CUDA Toolkit is older than 12.5, or lacks the cuBLAS or NVTX headers')
 endif
 
 if have_cuda

@@ -77,6 +77,36 @@ Test(stalls, a_block_that_is_taken_over_keeps_its_data_for_its_last_reader) {
   weir_context_release(writer);
 }
 
+static weir_status dawdle(const weir_op_call *call) {
+  (void)call;
+  sleep_ms(2);
+  return WEIR_OK;
+}
+
+Test(stalls, a_host_ahead_of_a_cpu_stream_waits_for_its_blocks_but_not_for_good) {
+  weir_context *ctx = new_context(weir_cpu());
+  hold *held = hold_context(ctx, HOLD_LONG_MS);
+  for (int i = 0; i < 100; i++) {
+    weir_tensor *tensor = new_tensor(WEIR_UINT8, weir_cpu(), SHAPE(64 * MIB));
+    OK(run(ctx, dawdle, tensor));
+    RELEASE(tensor);
+    if (i != 5) continue;
+    CHECK_HELD(held);
+    hold_release(held);
+  }
+  CHECK(stats_of(weir_cpu()).peak <= 1024 * MIB, "%zu", stats_of(weir_cpu()).peak);
+  weir_context_release(ctx);
+}
+
+Test(stalls, a_failure_that_reaches_shared_device_memory_is_returned) {
+  weir_tensor *bad = new_pattern(weir_cuda(0), 64, 1), *shared;
+  void *memory = gpu_malloc(0, 64);
+  OK(weir_tensor_wrap(memory, WEIR_UINT8, SHAPE(64), NULL, weir_cuda(0), NULL, &shared));
+  FAILS(run(NULL, jam, bad), WEIR_ERROR_KERNEL, "jammed");
+  FAILS(copy_in_place(shared, bad, NULL), WEIR_ERROR_KERNEL, "jammed");
+  RELEASE(bad, shared);
+}
+
 Test(stalls, scratch_waits_at_a_limit) {
   weir_context *ctx = new_context(weir_cuda(0));
   OK(weir_memory_set_limit(weir_cuda(0), 8 * MIB));

@@ -18,7 +18,6 @@ extern "C" {
 #define __device__
 #define __forceinline__ inline
 #define __global__
-#define __grid_constant__
 #define __host__
 #define __launch_bounds__(threads)
 #define __shared__ static thread_local
