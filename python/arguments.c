@@ -54,8 +54,16 @@ static bool read_tuple(PyObject *tuple, int_list *list) {
   return true;
 }
 
+/* An array without axes passes for a sequence, but has no length. */
+static bool is_sequence(PyObject *given) {
+  if (!PySequence_Check(given)) return false;
+  if (PySequence_Size(given) >= 0) return true;
+  PyErr_Clear();
+  return false;
+}
+
 int read_ints(PyObject *given, void *out) {
-  PyObject *tuple = PySequence_Check(given) ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
+  PyObject *tuple = is_sequence(given) ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
   bool ok = tuple && read_tuple(tuple, out);
   Py_XDECREF(tuple);
   return ok;

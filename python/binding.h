@@ -13,7 +13,8 @@ typedef struct tensor_object {
   /* See loan.h. */
   Py_ssize_t users;
   const struct loan *replacer;
-  weir_place heading; /* where the replacer's new storage will be */
+  weir_place heading;    /* where the replacer's new storage will be */
+  uint64_t first_waiter; /* its ticket, or 0 */
   unsigned forks;
 } tensor_object;
 
@@ -105,9 +106,14 @@ PyObject *tensor_as_strided(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_copy_from(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_explain_copy(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_item(PyObject *self, PyObject *args, PyObject *keywords);
+int tensor_truth(PyObject *self);
 int tensor_assign(PyObject *self, PyObject *key, PyObject *value);
 PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused);
+PyObject *tensor_array(PyObject *self, PyObject *args, PyObject *keywords);
+
+/* export.c: whether Tensor.__dlpack__ made this capsule. Can't fail. */
+bool is_own_capsule(PyObject *capsule);
 
 /* import.c */
 

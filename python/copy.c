@@ -153,6 +153,25 @@ PyObject *tensor_item(PyObject *self, PyObject *args, PyObject *keywords) {
   return value;
 }
 
+int tensor_truth(PyObject *self) {
+  tensor_object *tensor = (tensor_object *)self;
+  loan use = {&tensor, 1};
+  if (!loan_begin(&use)) return -1;
+  PyObject *value = NULL;
+  long long count = weir_tensor_numel(tensor->handle);
+  if (!weir_tensor_has_storage(tensor->handle))
+    succeeded(weir_fail(WEIR_ERROR_INVALID, "a tensor with no storage has no truth value"));
+  else if (count != 1)
+    succeeded(weir_fail(WEIR_ERROR_INVALID,
+                        "a truth value needs exactly one element, but the tensor has %lld", count));
+  else
+    value = read_item(tensor->handle, NULL);
+  loan_end(&use);
+  int truth = value ? PyObject_IsTrue(value) : -1;
+  Py_XDECREF(value);
+  return truth;
+}
+
 /* A Tensor or an array would be iterated, and give a batch that nobody meant. */
 static PyObject *as_batch(PyObject *given) {
   if (!PyObject_HasAttrString(given, "__dlpack__")) return PySequence_Tuple(given);

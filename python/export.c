@@ -1,5 +1,6 @@
-/* Tensor.__dlpack__. An export is fenced, which orders it with whichever stream the consumer
- * names, and it holds no Python object, so its deleter can run on any thread at any time. */
+/* Tensor.__dlpack__ and __array__. An export is fenced, which orders it with whichever stream the
+ * consumer names, and it holds no Python object, so its deleter can run on any thread at any time.
+ */
 #include "loan.h"
 
 #include "capsule.h"
@@ -80,6 +81,8 @@ static void delete_unused(PyObject *capsule) {
   PyErr_Restore(type, value, traceback);
 }
 
+bool is_own_capsule(PyObject *capsule) { return PyCapsule_GetDestructor(capsule) == delete_unused; }
+
 static PyObject *make_versioned(const weir_tensor *tensor, int device_type, bool copied) {
   dl_versioned *managed;
   if (!exported(WITHOUT_GIL(weir_tensor_to_dlpack(tensor, NULL, &managed)))) return NULL;
@@ -149,4 +152,33 @@ PyObject *tensor_dlpack_device(PyObject *self, PyObject *Py_UNUSED(unused)) {
   if (!tensor) return NULL;
   weir_place place = weir_tensor_place(tensor);
   return Py_BuildValue("(ii)", device_types[place.kind], place.device);
+}
+
+PyObject *tensor_array(PyObject *self, PyObject *args, PyObject *keywords) {
+  static char *names[] = {"dtype", "copy", NULL};
+  PyObject *dtype = Py_None, *copy = Py_None;
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "|OO:__array__", names, &dtype, &copy))
+    return NULL;
+  const weir_tensor *tensor = settled(self);
+  if (!tensor) return NULL;
+  weir_place place = weir_tensor_place(tensor);
+  if (place.kind == WEIR_PLACE_CUDA)
+    return PyErr_Format(PyExc_TypeError,
+                        "NumPy can't share memory at %s: download the tensor with "
+                        "np.from_dlpack(tensor, device='cpu')",
+                        weir_place_name(place).text);
+  PyObject *numpy = PyImport_ImportModule("numpy");
+  PyObject *shared = numpy ? PyObject_CallMethod(numpy, "from_dlpack", "O", self) : NULL;
+  PyObject *convert =
+      shared ? PyObject_GetAttrString(numpy, copy == Py_None ? "asarray" : "array") : NULL;
+  PyObject *pair = convert ? PyTuple_Pack(2, shared, dtype) : NULL;
+  /* NumPy 1 knows no copy=None. */
+  PyObject *options = pair ? Py_BuildValue(copy == Py_None ? "{}" : "{sO}", "copy", copy) : NULL;
+  PyObject *array = options ? PyObject_Call(convert, pair, options) : NULL;
+  Py_XDECREF(options);
+  Py_XDECREF(pair);
+  Py_XDECREF(convert);
+  Py_XDECREF(shared);
+  Py_XDECREF(numpy);
+  return array;
 }

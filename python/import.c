@@ -152,7 +152,8 @@ static PyObject *consume(PyObject *capsule, const import *self) {
   if (!open_capsule(capsule, &managed, &description)) return NULL;
   const char *used = managed.versioned ? "used_" VERSIONED_CAPSULE : "used_" LEGACY_CAPSULE;
   if (description) mend(description, self);
-  if (description && self->stream && !self->exclusive &&
+  /* The library knows its own export by the deleter, and makes a view, which needs no home. */
+  if (description && self->stream && !self->exclusive && !is_own_capsule(capsule) &&
       !add_home(&managed, description, self->stream))
     return NULL;
   PyCapsule_SetName(capsule, used);

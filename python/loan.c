@@ -4,9 +4,14 @@
 #include <time.h>
 
 static unsigned forks;
+static uint64_t tickets;      /* the last one drawn; a call that may have to wait draws the next */
+static uint64_t void_tickets; /* those up to here belong to threads that a fork left behind */
 static _Thread_local int open_loans; /* more than one if a deleter or __index__ calls back */
 
-static void count_fork(void) { forks++; }
+static void count_fork(void) {
+  forks++;
+  void_tickets = tickets;
+}
 
 bool loans_prepare(void) { return pthread_atfork(NULL, NULL, count_fork) == 0 || PyErr_NoMemory(); }
 
@@ -20,19 +25,50 @@ static bool give_way(const tensor_object *tensor) {
   if (tensor->forks != forks)
     return succeeded(
         weir_fail(WEIR_ERROR_STATE, "another thread was using this tensor at the fork"));
+  if (!Py_IsInitialized()) /* daemon threads end without returning their loans */
+    return succeeded(weir_fail(WEIR_ERROR_STATE, "another thread was using this tensor when the "
+                                                 "interpreter began to exit"));
   if (open_loans > 0)
     return succeeded(weir_fail(WEIR_ERROR_STATE, "code that runs inside a weir call can't wait "
                                                  "for a tensor to get new storage"));
   return succeeded(WITHOUT_GIL(nap()));
 }
 
-bool loan_await(const loan *self) {
+static bool has_earlier_waiter(const tensor_object *tensor, uint64_t ticket) {
+  return tensor->first_waiter > void_tickets && tensor->first_waiter < ticket;
+}
+
+/* A tensor that keeps this call waiting, or NULL. A call that can't wait goes ahead of waiters. */
+static const tensor_object *find_obstacle(const loan *self, uint64_t ticket) {
   for (Py_ssize_t i = 0; i < self->count; i++) {
-    if (!self->tensors[i]->replacer) continue;
-    if (!give_way(self->tensors[i])) return false;
-    i = -1; /* any of them may have changed meanwhile */
+    const tensor_object *tensor = self->tensors[i];
+    if (tensor->replacer ||
+        (has_earlier_waiter(tensor, ticket) && open_loans == 0 && Py_IsInitialized()))
+      return tensor;
   }
-  return true;
+  return NULL;
+}
+
+static void queue_up(const loan *self, uint64_t ticket) {
+  for (Py_ssize_t i = 0; i < self->count; i++)
+    if (!has_earlier_waiter(self->tensors[i], ticket)) self->tensors[i]->first_waiter = ticket;
+}
+
+static void leave_queue(const loan *self, uint64_t ticket) {
+  for (Py_ssize_t i = 0; i < self->count; i++)
+    if (self->tensors[i]->first_waiter == ticket) self->tensors[i]->first_waiter = 0;
+}
+
+bool loan_await(const loan *self) {
+  uint64_t ticket = ++tickets;
+  const tensor_object *obstacle;
+  bool ok = true;
+  while (ok && (obstacle = find_obstacle(self, ticket))) {
+    queue_up(self, ticket);
+    ok = obstacle->replacer ? give_way(obstacle) : succeeded(WITHOUT_GIL(nap()));
+  }
+  leave_queue(self, ticket);
+  return ok;
 }
 
 void loan_replace(const loan *self, tensor_object *tensor, weir_place place) {

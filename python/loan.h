@@ -14,8 +14,9 @@ typedef struct loan {
 
 bool loans_prepare(void);
 
-/* Waits until none of the tensors is getting new storage. Their handles can then be read until the
- * GIL is released or Python code runs. */
+/* Waits until none of the tensors is getting new storage, and lets earlier waiters go first, so
+ * that a loop of such copies starves nobody. Their handles can then be read until the GIL is
+ * released or Python code runs. */
 bool loan_await(const loan *self);
 
 /* Between loan_await and loan_take: notes that this call will give `tensor` new storage. */

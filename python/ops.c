@@ -70,6 +70,10 @@ static PyObject *op_fill(PyObject *Py_UNUSED(module), PyObject *args, PyObject *
   /* An integer stays one, since a double can't hold every int64. */
   int overflow = !PyIndex_Check(value);
   int64_t integer = overflow ? 0 : PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    PyErr_Clear(); /* an array has __index__ whatever its dtype */
+    overflow = true;
+  }
   double real = overflow ? PyFloat_AsDouble(value) : 0;
   if (PyErr_Occurred()) return NULL;
   call.value = overflow ? (const void *)&real : &integer;

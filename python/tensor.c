@@ -161,6 +161,10 @@ static PyMethodDef methods[] = {
     {"__dlpack_device__", tensor_dlpack_device, METH_NOARGS,
      "__dlpack_device__($self, /)\n--\n\nDLPack's device type (CPU 1, CUDA 2, pinned 3) and "
      "index."},
+    WITH_KEYWORDS("__array__", tensor_array,
+                  "__array__($self, dtype=None, copy=None)\n--\n\n"
+                  "A NumPy array that shares this tensor's host memory, unless `dtype` or `copy`\n"
+                  "calls for a copy."),
     {0},
 };
 
@@ -174,6 +178,7 @@ static PyType_Slot slots[] = {
     {Py_tp_repr, tensor_repr},
     {Py_tp_getset, properties},
     {Py_tp_methods, methods},
+    {Py_nb_bool, tensor_truth},
     {Py_mp_subscript, tensor_subscript},
     {Py_mp_ass_subscript, tensor_assign},
     {0},

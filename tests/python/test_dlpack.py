@@ -141,6 +141,16 @@ def test_a_home_stream_is_for_device_memory():
     assert sys.getrefcount(array) == references
 
 
+def test_weirs_own_export_becomes_a_view_despite_a_stream(gpu):
+    tensor, home = weir.Tensor().copy_from(np.arange(4), gpu), weir.Stream(gpu)
+    references = sys.getrefcount(home)
+    for source in (tensor.__dlpack__(), tensor.__dlpack__(**V1), OldProducer(tensor)):
+        view = weir.from_dlpack(source, stream=home)
+        assert sys.getrefcount(home) == references  # a buffer of its own would hold `home`
+        weir.add(view, view, tensor)
+    assert to_numpy(tensor).tolist() == [0, 8, 16, 24]
+
+
 def test_an_exclusive_import_is_kept_until_its_work_is_done():
     ctx, array = weir.Context("cpu"), np.ones(1 << 23, "float32")
     references = sys.getrefcount(array)

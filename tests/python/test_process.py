@@ -98,6 +98,31 @@ def test_threads_may_give_a_shared_tensor_new_storage():
         list(pool.map(work, range(4)))
 
 
+def test_a_loop_that_gives_new_storage_starves_nobody():
+    tensor, sources = weir.Tensor(), [weir.empty(1 << 20), weir.empty(1 << 21)]
+    started, done, copies = threading.Event(), threading.Event(), []
+
+    def replace():
+        while not done.is_set() and len(copies) < 500:
+            tensor.copy_from(sources[len(copies) % 2])
+            copies.append(None)
+            started.set()
+
+    thread = threading.Thread(target=replace)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so this thread runs only while the other is inside a copy
+    try:
+        thread.start()
+        started.wait()
+        before = len(copies)
+        assert tensor.ndim == 1
+        assert len(copies) - before <= 1
+    finally:
+        done.set()
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
 def test_a_deleter_may_call_weir():
     tensor, ctx, seen = weir.Tensor(), weir.Context("cpu"), []
     array = np.ones(1 << 23, "float32")
@@ -152,6 +177,27 @@ def test_exit_is_quiet_with_work_in_flight(run_python, device):
         print("end")
     """)
     assert output == "end\n"
+
+
+def test_exit_does_not_wait_for_a_daemon_threads_copy(run_python):
+    output = run_python("""
+        import sys, threading, weir
+        tensor, started = weir.Tensor(), threading.Event()
+        # With globals of its own, the thread doesn't keep `closer` alive.
+        names = {"t": tensor, "a": weir.empty(1 << 20), "b": weir.empty(1 << 21), "e": started}
+        loop = "while True: t.copy_from(a); e.set(); t.copy_from(b)"
+        class Closer:
+            def __del__(self, tensor=tensor, Error=weir.Error):
+                try:
+                    tensor.shape
+                except Error as error:
+                    print(error)
+        closer = Closer()
+        sys.setswitchinterval(1000)  # so this thread runs only while the other is inside a copy
+        threading.Thread(target=exec, args=(loop, names), daemon=True).start()
+        started.wait()
+    """)
+    assert "began to exit" in output
 
 
 def test_a_forked_child_works_or_gets_an_error(run_python):

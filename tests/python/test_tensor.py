@@ -75,6 +75,39 @@ def test_item_gives_pythons_type(place):
         assert (type(got), got) == (type(want), want)
 
 
+def test_truth_is_that_of_the_one_element(place):
+    tensor = weir.Tensor().copy_from(np.array([0, 0.5, np.nan]), place)
+    assert [bool(tensor[0]), bool(tensor[1:2]), bool(tensor[2])] == [False, True, True]
+
+
+def test_arrays_without_axes_are_numbers():
+    assert weir.empty(np.array(3)).shape == (3,)
+    assert weir.empty(np.array([2, 3])).reshape(np.array(6)).shape == (6,)
+    for value in (1.5, 2**53 + 1):
+        tensor = weir.empty(1, np.array(value).dtype.name)
+        weir.fill(tensor, np.array(value))
+        assert tensor.item() == value
+
+
+def test_asarray_shares_host_memory(place):
+    tensor = weir.Tensor().copy_from(np.arange(6).reshape(2, 3), place).permute(1, 0)
+    if place == "cuda:0":
+        with pytest.raises(TypeError, match="cuda:0: download"):
+            np.asarray(tensor)
+        return
+    shared = np.from_dlpack(tensor)
+    for array, shares, dtype in [
+        (np.asarray(tensor), True, "int64"),
+        (np.asarray(tensor, "int64", copy=False), True, "int64"),
+        (np.array(tensor), False, "int64"),
+        (tensor.__array__("float32"), False, "float32"),
+    ]:
+        assert (np.shares_memory(array, shared), array.dtype) == (shares, dtype)
+        assert array.tolist() == [[0, 3], [1, 4], [2, 5]]
+    with pytest.raises(ValueError, match="copy"):
+        np.asarray(tensor, "float32", copy=False)
+
+
 def test_new_storage_is_refused_while_a_view_lives():
     tensor = weir.empty(4)
     view = tensor[1:]
@@ -144,7 +177,12 @@ def test_thread_cap():
         (lambda t: t[::0], ValueError, "zero"),
         (lambda t: t[(None,) * 7], IndexError, "more than 8"),
         (lambda t: t.__delitem__(0), TypeError, "deleted"),
-        (lambda t: t.item(), weir.Error, "6"),
+        (lambda t: t.item(), weir.Error, "exactly one element.* 6"),
+        (lambda t: bool(t), weir.Error, "exactly one element, but the tensor has 6"),
+        (lambda t: bool(t[:0]), weir.Error, "has 0"),
+        (lambda t: bool(weir.Tensor()), weir.Error, "no storage"),
+        (lambda t: np.asarray(weir.Tensor()), weir.Error, "no storage"),
+        (lambda t: weir.empty(2, None), weir.Error, "a dtype is needed"),
         (lambda t: weir.Tensor()[...], weir.Error, "no storage"),
         (lambda t: weir.fill(t, "1"), TypeError, "str"),
         (lambda t: weir.add(t, t, 1), TypeError, "int"),
