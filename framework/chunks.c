@@ -24,7 +24,8 @@ static void keep_runs(const weir_loop *loop, int near, int64_t *extent) {
         next = i;
     if (next < 0) return;
     taken |= 1u << next;
-    extent[next] = weir_min(loop->axis[next].size, needed);
+    int64_t size = loop->axis[next].size; /* cut evenly, so that no box is left with a sliver */
+    extent[next] = weir_ceil_div(size, weir_max(size / needed, 1));
     needed = weir_ceil_div(needed, extent[next]);
   }
 }

@@ -56,7 +56,6 @@ static weir_stores choose_stores(bool is_upload, int64_t bytes, int lanes, weir_
   if (!is_upload) return lanes == 1 ? WEIR_STORES_DRAINED : WEIR_STORES_STREAMED;
   /* The link reads slowly out of the cores' own caches. Demoting spares the memory bus too, but
    * halves a core's speed, so only a large team can afford it. */
-  if (bytes < WEIR_MIB / 2) return WEIR_STORES_CACHED;
   return host.can_demote && lanes >= 14 ? WEIR_STORES_DEMOTED : WEIR_STORES_STREAMED;
 }
 
@@ -69,6 +68,7 @@ weir_pace weir_plan_pace(const weir_plan *plans, size_t count, weir_host host) {
   bool is_upload = plans->remote == WEIR_SRC;
   weir_pace pace = {.ahead = is_upload ? 8 : 4};
   pace.lanes = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), host.threads));
+  if (host_bytes < WEIR_MIB / 2) pace.lanes = 1; /* done before a worker would be up */
   pace.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
   if (!is_upload && pace.lanes == 1) {
     /* A lone thread reads faster from the small part of the cache that the link writes into. */
