@@ -4,9 +4,12 @@
 
 #include "base.h"
 
-/* Neighbouring elements that a box keeps together on the GPU's side, so that a permuting kernel
- * touches whole memory sectors. */
-enum { RUN = 64 };
+/* Neighbouring bytes that a box keeps together on the GPU's side, so that a permuting kernel
+ * touches whole cache lines. */
+enum { RUN_BYTES = 128 };
+
+/* Long axes are cut at multiples of this many elements, which keeps the pieces aligned. */
+enum { GRAIN = 64 };
 
 int64_t weir_piece_bytes(const weir_loop *piece, weir_dtype wire) {
   int64_t bytes = weir_loop_numel(piece) * weir_width(wire);
@@ -16,7 +19,8 @@ int64_t weir_piece_bytes(const weir_loop *piece, weir_dtype wire) {
 static void keep_runs(const weir_loop *loop, int near, int64_t *extent) {
   for (int i = 0; i < loop->rank; i++) extent[i] = 1;
   unsigned taken = 0;
-  for (int64_t needed = RUN; needed > 1 && taken + 1 < 1u << loop->rank;) {
+  for (int64_t needed = RUN_BYTES / weir_width(loop->dtype[near]);
+       needed > 1 && taken + 1 < 1u << loop->rank;) {
     int next = -1;
     for (int i = 0; i < loop->rank; i++)
       if (!(taken >> i & 1) &&
@@ -43,7 +47,7 @@ static void choose_box(weir_cutter *cutter) {
   for (int i = 0; i < loop->rank; i++) {
     int64_t unit = bytes / extent[i], fit = cutter->most / unit;
     if (fit < loop->axis[i].size) {
-      extent[i] = fit > RUN ? fit / RUN * RUN : fit;
+      extent[i] = fit > GRAIN ? fit / GRAIN * GRAIN : fit;
       break;
     }
     extent[i] = loop->axis[i].size;
@@ -103,7 +107,7 @@ static bool keep_part(weir_loop *loop, int part, int parts) {
   int axis = loop->rank - 1;
   for (int i = axis - 1; i >= 0 && loop->axis[axis].size < parts; i--)
     if (loop->axis[i].size > loop->axis[axis].size) axis = i;
-  int64_t size = weir_round_up(weir_ceil_div(loop->axis[axis].size, parts), axis == 0 ? RUN : 1);
+  int64_t size = weir_round_up(weir_ceil_div(loop->axis[axis].size, parts), axis == 0 ? GRAIN : 1);
   if (part * size >= loop->axis[axis].size) return false;
   narrow(loop, axis, part * size, size);
   return true;

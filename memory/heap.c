@@ -92,12 +92,13 @@ static candidates find(heap *self, size_t size, size_t capacity, const weir_time
 }
 
 /* Blocks busy on a CPU stream can't be taken over, so a host that runs ahead waits for one. It
- * gives up after about the time that writing them all would take, in case the stream is stalled. */
+ * gives up after about the time that writing them all would take, or a second, in case the stream
+ * is stalled. */
 static int64_t patience_ns(size_t blocks, size_t capacity) {
   size_t bytes = blocks * capacity;
   return blocks < BACKLOG_BLOCKS || bytes < CPU_BACKLOG_BYTES || weir_kernel_stream
              ? 0
-             : (int64_t)(bytes / 4);
+             : weir_min((int64_t)(bytes / 4), 1000000000);
 }
 
 static weir_buffer *reuse(heap *self, weir_buffer *buffer) {

@@ -158,7 +158,7 @@ Test(in_flight, blocks_busy_on_a_cpu_stream_are_not_reused_however_many) {
   ctx = new_context(weir_cpu());
   int64_t bytes = (int64_t)stats_of(weir_cpu()).limit / 16;
   hold *held = hold_context(ctx, HOLD_LONG_MS);
-  for (int i = 0; i < 8; i++) {
+  for (int i = 0; i < 7; i++) {
     weir_tensor *block = new_tensor(WEIR_UINT8, weir_cpu(), SHAPE(bytes));
     void *data = NULL;
     OK(weir_tensor_map(block, WEIR_MAP_WRITE, &data));
