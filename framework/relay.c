@@ -3,20 +3,22 @@
 #include "move.h"
 #include "staging.h"
 
-static weir_status follow(weir_stream *stream, weir_stream *leader) {
-  weir_mark mark;
-  WEIR_TRY(weir_stream_seal(leader, &mark));
-  weir_status status = weir_stream_wait_mark(stream, mark);
-  if (status != WEIR_OK) weir_ignore(weir_mark_wait(mark));
+static weir_status follow(weir_stream *stream, weir_stream *leader, weir_mark *mark) {
+  WEIR_TRY(weir_stream_seal(leader, mark));
+  weir_status status = weir_stream_wait_mark(stream, *mark);
+  if (status != WEIR_OK) weir_ignore(weir_mark_wait(*mark));
   return status;
 }
 
-static weir_status move_far_side(weir_stream *stream, weir_stream *helper, const weir_chunk *chunk,
+static weir_status move_far_side(weir_work *work, weir_stream *helper, const weir_chunk *chunk,
                                  int replaced, char *slot) {
-  WEIR_TRY(follow(helper, stream));
+  weir_mark mark;
+  WEIR_TRY(follow(helper, work->stream, &mark));
   weir_status status = weir_move_chunk(helper, chunk, replaced, slot);
-  weir_status joined = follow(stream, helper);
-  return status != WEIR_OK ? status : joined;
+  weir_status joined = follow(work->stream, helper, &mark);
+  WEIR_TRY(status);
+  WEIR_TRY(joined);
+  return weir_work_depend(work, mark);
 }
 
 static weir_status relay(weir_work *work, weir_stream *helper, const weir_chunk *chunk) {
@@ -29,7 +31,7 @@ static weir_status relay(weir_work *work, weir_stream *helper, const weir_chunk 
   for (int slot_is = WEIR_DST; slot_is <= WEIR_SRC && status == WEIR_OK; slot_is++)
     status = slot_is == chunk->plans->remote
                  ? weir_move_chunk(stream, chunk, slot_is, lease.data)
-                 : move_far_side(stream, helper, chunk, slot_is, lease.data);
+                 : move_far_side(work, helper, chunk, slot_is, lease.data);
   weir_status sealed = weir_stream_seal(stream, &work->mark);
   weir_staging_return(lease, work->mark);
   return status != WEIR_OK ? status : sealed;
@@ -40,6 +42,7 @@ weir_status weir_move_relayed(weir_work *work, void *plans) {
   work->started = false;
   weir_stream *helper;
   WEIR_TRY(weir_stream_partner(work->stream, far.device, &helper));
+  WEIR_TRY(weir_work_depend(work, (weir_mark){helper->timeline, 0})); /* while it may refuse */
   weir_cutter cutter;
   weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES);
   weir_status status = WEIR_OK;

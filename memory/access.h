@@ -31,6 +31,7 @@ typedef struct weir_access {
   bool follows; /* part of the same copy or op as the access before it */
 
   /* Set while the work is claimed. */
+  int entries;                 /* reserved in the buffer's record */
   struct weir_stream *outside; /* the stream of outside code to keep order with */
   LIST_ENTRY(weir_access) link;
 } weir_access;

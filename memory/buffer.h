@@ -26,7 +26,7 @@ typedef struct weir_buffer {
 
   /* Under the library's lock. */
   LIST_HEAD(, weir_access) claims; /* of the calls now in progress */
-  int claim_count;
+  int reserved;                    /* entries of the record, for those claims */
   unsigned claim_generation;
   LIST_HEAD(, weir_mapping) mappings;
   int fenced_shares, home_shares; /* who outside weir can touch the memory */

@@ -17,7 +17,7 @@ static weir_status find_rival(const weir_work *work, bool *found) {
     const weir_buffer *buffer = access->buffer;
     if (buffer->place.kind != WEIR_PLACE_CPU && !weir_driver_usable())
       return weir_place_check(buffer->place);
-    if (buffer->claim_count > 0 && buffer->claim_generation != weir_generation)
+    if (!LIST_EMPTY(&buffer->claims) && buffer->claim_generation != weir_generation)
       return WEIR_FAIL(WEIR_ERROR_STATE, "another thread was using this tensor at the fork");
     const weir_access *claim;
     LIST_FOREACH (claim, &buffer->claims, link)
@@ -85,27 +85,58 @@ static bool is_host_part(const weir_work *work, const weir_access *access) {
   return work->stream && !work->stream->queue && access->buffer->place.kind == WEIR_PLACE_CPU;
 }
 
+/* Once the body has run, entering the work must not fail. */
+static weir_status reserve(weir_access *access, int entries) {
+  weir_buffer *buffer = access->buffer;
+  int reserved = buffer->reserved - access->entries + entries;
+  WEIR_TRY(weir_record_reserve(&buffer->record, reserved));
+  buffer->reserved = reserved;
+  access->entries = entries;
+  return WEIR_OK;
+}
+
+/* A GPU goes on when another that it waited for is lost, so the outputs keep that one's marks. */
+static bool is_inherited(const weir_work *work, const struct weir_wait *wait) {
+  return wait->feeds && work->stream && !work->stream->queue &&
+         wait->mark.timeline->device != WEIR_HOST &&
+         wait->mark.timeline->device != work->stream->place.device;
+}
+
+static weir_status reserve_inherited(const weir_work *work) {
+  int inherited = 0;
+  for (int i = 0; i < work->waits->count; i++)
+    inherited += is_inherited(work, &work->waits->items[i]);
+  for (size_t i = 0; i < work->count && inherited > 0; i++)
+    if (work->accesses[i].writes) WEIR_TRY(reserve(&work->accesses[i], 1 + inherited));
+  return WEIR_OK;
+}
+
+static weir_status claim(weir_work *work, weir_access *access) {
+  access->entries = 0;
+  WEIR_TRY(gather_waits(work, access));
+  WEIR_TRY(reserve(access, 1));
+  LIST_INSERT_HEAD(&access->buffer->claims, access, link);
+  access->buffer->claim_generation = weir_generation;
+  if (!is_host_part(work, access)) work->blocks |= weir_access_is_exposed(access);
+  return WEIR_OK;
+}
+
 static void unclaim(weir_access *access) {
   LIST_REMOVE(access, link);
-  access->buffer->claim_count--;
+  access->buffer->reserved -= access->entries;
 }
 
 static weir_status claim_all(weir_work *work) {
-  const weir_stream *recent[2] = {NULL, NULL}; /* a batch needs each fence once */
-  for (size_t i = 0; i < work->count; i++) {
-    weir_access *access = &work->accesses[i];
-    weir_buffer *buffer = access->buffer;
-    weir_status status = weir_record_reserve(&buffer->record, buffer->claim_count + 1);
-    if (status == WEIR_OK) status = gather_waits(work, access);
-    if (status != WEIR_OK) {
-      while (i > 0) unclaim(&work->accesses[--i]);
-      return status;
-    }
-    LIST_INSERT_HEAD(&buffer->claims, access, link);
-    buffer->claim_count++;
-    buffer->claim_generation = weir_generation;
-    if (!is_host_part(work, access)) work->blocks |= weir_access_is_exposed(access);
+  weir_status status = WEIR_OK;
+  size_t claimed = 0;
+  while (claimed < work->count && (status = claim(work, &work->accesses[claimed])) == WEIR_OK)
+    claimed++;
+  if (status == WEIR_OK) status = reserve_inherited(work);
+  if (status != WEIR_OK) {
+    while (claimed > 0) unclaim(&work->accesses[--claimed]);
+    return status;
   }
+  const weir_stream *recent[2] = {NULL, NULL}; /* a batch needs each fence once */
   for (weir_access *access = work->accesses; access < work->accesses + work->count; access++) {
     weir_stream *outside = outside_of(access->buffer);
     work->reports |= outside && access->writes; /* outside code reads it without asking weir */
@@ -124,16 +155,21 @@ weir_status weir_work_claim(weir_work *work) {
   return status;
 }
 
-/* A GPU goes on when another that it waited for is lost, so the outputs keep that one's marks. */
+weir_status weir_work_depend(weir_work *work, weir_mark mark) {
+  if (!mark.timeline || !is_inherited(work, &(struct weir_wait){mark, true})) return WEIR_OK;
+  WEIR_TRY(add_wait(work->waits, mark, true));
+  weir_lock();
+  weir_status status = reserve_inherited(work);
+  weir_unlock();
+  return status;
+}
+
 static void inherit_marks(const weir_work *work, const weir_access *access) {
-  weir_buffer *buffer = access->buffer;
   const weir_waits *waits = work->waits;
-  int device = work->stream->timeline->device;
   for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++)
-    if (wait->feeds && device != WEIR_HOST && wait->mark.timeline->device != device &&
-        weir_mark_progress(wait->mark) == WEIR_PENDING &&
-        weir_record_reserve(&buffer->record, buffer->claim_count + 1) == WEIR_OK)
-      weir_record_add(&buffer->record, (weir_pending){access->range, wait->mark, true, false});
+    if (is_inherited(work, wait))
+      weir_record_add(&access->buffer->record,
+                      (weir_pending){access->range, wait->mark, true, false});
 }
 
 void weir_work_unclaim(weir_work *work, const weir_mark *mark) {

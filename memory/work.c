@@ -53,7 +53,7 @@ static weir_status refuse(weir_work *work, weir_status status) {
   return status;
 }
 
-static weir_status follow_outside(const weir_work *work) {
+static weir_status follow_outside(weir_work *work) {
   for (const weir_access *access = work->accesses; access < work->accesses + work->count;
        access++) {
     if (!access->outside) continue;
@@ -61,6 +61,7 @@ static weir_status follow_outside(const weir_work *work) {
     WEIR_TRY(weir_stream_check(access->outside));
     WEIR_TRY(weir_stream_mark(access->outside, &mark));
     WEIR_TRY(weir_stream_wait_mark(work->stream, mark));
+    WEIR_TRY(weir_work_depend(work, mark));
   }
   return WEIR_OK;
 }

@@ -1,10 +1,13 @@
 /* Work that a dying GPU never finishes, on the simulator, which can lose one GPU of two. */
 #include "check.h"
+#include "dlpack_abi.h"
 #include "sim.h"
 
 TestSuite(losses, .timeout = TIMEOUT);
 
-enum { BYTES = 10 };
+/* A whole block. A write to less leaves the allocation pending, and losing that would fail reads.
+ */
+enum { BYTES = 256 };
 
 static weir_tensor *lose_a_download(void) {
   weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1);
@@ -121,4 +124,58 @@ Test(losses, a_copy_into_mapped_memory_reports_lost_data) {
   sim_lose_device(1);
   FAILS(copy_in_place(mapped, alive, NULL), WEIR_ERROR_DEVICE_LOST, "sticky");
   RELEASE(pinned, mapped, alive, dying);
+}
+
+static void check_is_lost(const weir_tensor *tensor) {
+  char bytes[BYTES];
+  FAILS(weir_tensor_to_array(tensor, bytes, WEIR_UINT8, BYTES, NULL), WEIR_ERROR_DEVICE_LOST,
+        "sticky");
+}
+
+static weir_tensor *downloaded;
+
+static void lose_gpu_1_and_notice(void) {
+  sim_lose_device(1);
+  FAILS(weir_tensor_map(downloaded, WEIR_MAP_READ, &(void *){NULL}), WEIR_ERROR_DEVICE_LOST, "");
+}
+
+Test(losses, a_loss_that_is_noticed_during_a_call_reaches_its_output) {
+  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 1);
+  weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 2);
+  weir_tensor *other = new_pattern(weir_pinned(), BYTES, 3);
+  downloaded = new_pattern(weir_pinned(), BYTES, 4);
+  OK(copy_in_place(other, dying, NULL));
+  OK(copy_in_place(downloaded, dying, NULL));
+  sim_before_next(SIM_COPY, lose_gpu_1_and_notice);
+  OK(copy_in_place(alive, other, NULL));
+  check_is_lost(alive);
+  RELEASE(alive, dying, other, downloaded);
+}
+
+Test(losses, a_relay_from_a_lost_gpu_does_not_read_as_done) {
+  sim_set_peer_access(false);
+  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 1);
+  weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 2);
+  OK(copy_in_place(alive, dying, NULL));
+  sim_lose_device(1);
+  check_is_lost(alive);
+  RELEASE(alive, dying);
+}
+
+Test(losses, a_peer_copy_does_not_pass_on_a_lost_write_of_outside_code) {
+  void *news = gpu_malloc(1, BYTES), *raw = gpu_stream_create(1);
+  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 1);
+  weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 2);
+  weir_dl_versioned *exported = NULL;
+  OK(weir_tensor_to_dlpack(dying, NULL, &exported));
+  weir_context *far = new_context(weir_cuda(1));
+  write_pattern(dying, 3, far); /* so that none of weir's own work on it is left to lose */
+  OK(weir_context_synchronize(far));
+  gpu_copy(1, raw, exported->dl_tensor.data, news, BYTES);
+  OK(copy_in_place(alive, dying, NULL));
+  sim_lose_device(1);
+  check_is_lost(alive);
+  exported->deleter(exported);
+  RELEASE(alive, dying);
+  weir_context_release(far);
 }

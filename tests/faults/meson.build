@@ -6,6 +6,8 @@ endforeach
 
 test('faults', executable('weir-faults', 'inject.c', 'main.c', 'scenarios.c', 'trial.c',
   dependencies: sim_dep, link_args: wrapped), suite: 'faults', timeout: 900)
+test('two-faults', executable('weir-two-faults', 'inject.c', 'two_faults.c',
+  dependencies: sim_dep, link_args: wrapped), suite: 'faults', timeout: 300)
 test('sticky-simulated', executable('weir-sticky-sim', 'sticky.c', dependencies: sim_dep),
   suite: ['faults', 'threads'], timeout: 300)
 
