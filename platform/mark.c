@@ -111,9 +111,13 @@ weir_status weir_mark_wait(weir_mark mark) {
   return mark.timeline->device == WEIR_HOST ? wait_for_cpu(mark) : wait_for_gpu(mark);
 }
 
+/* A step that is waited for again has probably ended. Unless someone asks, a tensor that one stream
+ * wrote or allocated would cost the others a wait at every use. */
 weir_status weir_mark_hold(weir_mark mark, int device, void *stream) {
-  weir_progress progress = weir_mark_progress(mark);
+  bool again = mark.timeline && mark.step <= mark.timeline->awaited;
+  weir_progress progress = again ? weir_mark_poll(mark) : weir_mark_progress(mark);
   if (progress != WEIR_PENDING) return progress == WEIR_DONE ? WEIR_OK : why_lost(mark.timeline);
+  if (!again) atomic_store_explicit(&mark.timeline->awaited, mark.step, memory_order_relaxed);
   weir_point *point = take(mark);
   if (!point) return WEIR_OK;
   weir_status status = weir_driver.stream_wait(device, stream, point->event);

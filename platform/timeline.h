@@ -12,6 +12,7 @@ typedef struct weir_timeline {
   int device; /* or WEIR_HOST */
   unsigned generation;
   _Atomic uint64_t issued, completed;
+  _Atomic uint64_t awaited; /* a hint: the latest step that a stream was made to wait for */
   atomic_bool lost; /* the unfinished steps will never finish */
   struct weir_blas *blas;
 

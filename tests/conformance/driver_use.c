@@ -66,6 +66,22 @@ Test(driver_use, a_steady_loop_neither_allocates_nor_synchronizes_the_device) {
   weir_context_release(down);
 }
 
+Test(driver_use, finished_work_of_another_stream_is_not_waited_for_at_every_use) {
+  weir_context *writer = new_context(weir_cuda(0)), *reader = new_context(weir_cuda(0));
+  weir_tensor *src = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(10));
+  weir_tensor *dst = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(10));
+  write_pattern(src, 1, writer);
+  sim_drain();
+  for (int i = 0; i < 2; i++) OK(copy_in_place(dst, src, reader));
+  sim_counters before = sim_count();
+  for (int i = 0; i < 10; i++) OK(copy_in_place(dst, src, reader));
+  CHECK(calls_since(&before, SIM_STREAM_WAIT) + calls_since(&before, SIM_EVENT_QUERY) == 0);
+  CHECK_PATTERN(dst, 1, reader);
+  RELEASE(src, dst);
+  weir_context_release(writer);
+  weir_context_release(reader);
+}
+
 Test(driver_use, enqueueing_and_releasing_never_stall) {
   weir_tensor *pinned = new_pattern(weir_pinned(), MIB, 1), *device = new_unallocated(WEIR_FLOAT16);
   sim_counters before = sim_count();

@@ -166,8 +166,9 @@ Test(losses, a_peer_copy_does_not_pass_on_a_lost_write_of_outside_code) {
   void *news = gpu_malloc(1, BYTES), *raw = gpu_stream_create(1);
   weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 1);
   weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 2);
-  weir_dl_versioned *exported = NULL;
-  OK(weir_tensor_to_dlpack(dying, NULL, &exported));
+  struct DLManagedTensorVersioned *managed = NULL;
+  OK(weir_tensor_to_dlpack(dying, NULL, &managed));
+  weir_dl_versioned *exported = (weir_dl_versioned *)managed;
   weir_context *far = new_context(weir_cuda(1));
   write_pattern(dying, 3, far); /* so that none of weir's own work on it is left to lose */
   OK(weir_context_synchronize(far));
