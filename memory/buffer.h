@@ -33,7 +33,7 @@ typedef struct weir_buffer {
   weir_stream *home;
   weir_record record;
   weir_damage damage;
-  TAILQ_ENTRY(weir_buffer) link; /* once released */
+  TAILQ_ENTRY(weir_buffer) link, by_age; /* once released */
   int64_t released_at;
 
   struct weir_buffer *next_scratch;

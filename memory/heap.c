@@ -1,28 +1,31 @@
-/* Each place's cache of released buffers, with its statistics and limit. */
+/* Each place's policy: when to reuse a block, wait for one, obtain one or free one. */
 #include <unistd.h>
 
 #include "blocks.h"
-#include "buffer.h"
+#include "cache.h"
 #include "staging.h"
 
-enum { BINS_PER_DOUBLING = 8, BINS = 64 * BINS_PER_DOUBLING };
+enum { BACKLOG_BLOCKS = 4, CPU_BACKLOG_BYTES = 256 << 20, FIRST_SPARE_BYTES = 256 << 20 };
 
-enum { BACKLOG_BLOCKS = 4, CPU_BACKLOG_BYTES = 256 << 20 };
-
-/* A miss frees the CPU and device blocks that have lain unused this long. */
 #define STALE_NS ((int64_t)10 * 1000 * 1000 * 1000)
-
-typedef TAILQ_HEAD(buffer_list, weir_buffer) buffer_list;
 
 typedef struct heap {
   bool ready;
   weir_place place;
-  size_t in_use, cached, peak, limit, backlog;
+  size_t in_use, peak, limit;
+  size_t quarter; /* of the default limit */
+  size_t most_in_use;
+  size_t regretted; /* bytes that were shed, and then asked for again */
   int64_t swept_at;
-  buffer_list bins[BINS]; /* by capacity, each oldest first */
+  weir_cache cache;
 } heap;
 
 static heap heaps[2 + WEIR_MAX_DEVICES];
+
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+static size_t held(const heap *self) { return self->in_use + self->cache.bytes; }
 
 static size_t default_limit(weir_place place) {
   if (weir_is_gpu(place)) return weir_device_get(place.device)->info.memory;
@@ -38,57 +41,21 @@ static heap *lock_heap(weir_place place) {
   self->ready = true;
   self->place = place;
   self->limit = default_limit(place);
-  self->backlog = self->limit / 4;
-  for (int i = 0; i < BINS; i++) TAILQ_INIT(&self->bins[i]);
+  self->quarter = self->limit / 4;
+  weir_cache_init(&self->cache);
   return self;
 }
 
-static int bin_of(size_t capacity) {
-  int doubling = 63 - __builtin_clzll(capacity);
-  return doubling * BINS_PER_DOUBLING + (int)(capacity >> (doubling - 3) & 7);
-}
-
-static void uncache(heap *self, weir_buffer *buffer) {
-  TAILQ_REMOVE(&self->bins[bin_of(buffer->capacity)], buffer, link);
-  self->cached -= buffer->capacity;
-}
-
 void weir_buffer_recycle(weir_buffer *buffer) {
-  buffer->released_at = weir_now();
   heap *self = lock_heap(buffer->place);
   self->in_use -= buffer->capacity;
-  self->cached += buffer->capacity;
-  TAILQ_INSERT_TAIL(&self->bins[bin_of(buffer->capacity)], buffer, link);
+  weir_cache_add(&self->cache, buffer);
   weir_unlock();
 }
 
-/* The cached blocks that would suit a request, and what they are busy with. */
-typedef struct candidates {
-  weir_buffer *usable; /* idle, or busy on the stream that will use it */
-  weir_buffer *oldest_on_gpu;
-  size_t on_gpu, on_cpu;
-} candidates;
-
-static candidates find(heap *self, size_t size, size_t capacity, const weir_timeline *user) {
-  size_t most = (size_t)weir_max((int64_t)capacity, (int64_t)(size + size / 8));
-  weir_stalls stalls = {.count = 0};
-  candidates found = {0};
-  weir_buffer *buffer;
-  for (int bin = bin_of(capacity); bin <= bin_of(most); bin++)
-    TAILQ_FOREACH (buffer, &self->bins[bin], link) {
-      if (buffer->capacity < capacity || buffer->capacity > most) continue;
-      if (self->in_use + buffer->capacity > self->limit) continue;
-      if (weir_record_is_idle(&buffer->record, user, &stalls))
-        return (candidates){.usable = buffer};
-      if (weir_record_cpu_work(&buffer->record).timeline)
-        found.on_cpu++;
-      else if (found.on_gpu++ == 0)
-        found.oldest_on_gpu = buffer;
-    }
-  /* Or a host that runs ahead would take all the memory there is. */
-  if (found.on_gpu >= BACKLOG_BLOCKS && found.on_gpu * capacity >= self->backlog)
-    found.usable = found.oldest_on_gpu;
-  return found;
+/* A host that runs ahead of a GPU would otherwise take all the memory there is. */
+static bool must_take_over(const heap *self, size_t blocks, size_t capacity) {
+  return blocks >= BACKLOG_BLOCKS && blocks * capacity >= self->quarter;
 }
 
 /* Blocks busy on a CPU stream can't be taken over, so a host that runs ahead waits for one. It
@@ -102,7 +69,7 @@ static int64_t patience_ns(size_t blocks, size_t capacity) {
 }
 
 static weir_buffer *reuse(heap *self, weir_buffer *buffer) {
-  uncache(self, buffer);
+  weir_cache_remove(&self->cache, buffer);
   self->in_use += buffer->capacity;
   for (weir_pending lost; weir_record_take_lost(&buffer->record, &lost);) continue;
   buffer->damage.count = 0;
@@ -110,47 +77,57 @@ static weir_buffer *reuse(heap *self, weir_buffer *buffer) {
   return buffer;
 }
 
-/* Frees idle blocks released by `latest`, largest first, until `wanted` bytes are gone. Drops the
- * lock meanwhile. Returns the bytes freed, and counts the busy blocks that could be waited for. */
-static size_t evict(heap *self, size_t wanted, int64_t latest, int *busy) {
-  buffer_list victims = TAILQ_HEAD_INITIALIZER(victims);
-  weir_stalls stalls = {.count = 0};
-  size_t freed = 0;
-  *busy = 0;
-  for (int bin = BINS - 1; bin >= 0; bin--)
-    for (weir_buffer *buffer = TAILQ_FIRST(&self->bins[bin]), *next; buffer; buffer = next) {
-      next = TAILQ_NEXT(buffer, link);
-      if (freed >= wanted || buffer->released_at > latest) continue;
-      if (!weir_record_is_idle(&buffer->record, NULL, &stalls)) {
-        *busy += !weir_kernel_stream || !weir_record_cpu_work(&buffer->record).timeline;
-        continue;
-      }
-      uncache(self, buffer);
-      freed += buffer->capacity;
-      TAILQ_INSERT_TAIL(&victims, buffer, link);
-    }
+/* Drops the lock meanwhile. */
+static void discard(const heap *self, weir_buffer_list *blocks) {
   weir_unlock();
-  for (weir_buffer *buffer = TAILQ_FIRST(&victims), *next; buffer; buffer = next) {
+  for (weir_buffer *buffer = TAILQ_FIRST(blocks), *next; buffer; buffer = next) {
     next = TAILQ_NEXT(buffer, link);
     weir_block_discard(self->place, buffer->data, buffer->capacity);
     weir_buffer_free(buffer);
   }
   weir_lock();
-  return freed;
 }
 
-static void sweep_stale(heap *self) {
+/* Frees what weir_cache_take_idle takes, and tells if that was anything. Drops the lock. */
+static bool evict(heap *self, size_t wanted, int64_t latest, int *busy) {
+  weir_buffer_list idle = TAILQ_HEAD_INITIALIZER(idle);
+  *busy = weir_cache_take_idle(&self->cache, wanted, latest, &idle);
+  bool any = !TAILQ_EMPTY(&idle);
+  discard(self, &idle);
+  return any;
+}
+
+/* A program whose sizes keep changing would fill the place with blocks that it never uses again.
+ * One that goes round many sizes looks the same at first, so what it misses is allowed from then
+ * on. The system can't refuse CPU memory in time, so there the allowance has an end. */
+static size_t allowed_to_hold(const heap *self) {
+  size_t needed = larger(self->most_in_use, self->in_use);
+  size_t spare = FIRST_SPARE_BYTES + needed + self->regretted;
+  return needed + (weir_is_gpu(self->place) ? spare : smaller(spare, self->quarter));
+}
+
+/* Frees the blocks that are stale or too many, but no pinned ones: that waits for the device. Drops
+ * the lock meanwhile. */
+static void shed(heap *self) {
+  if (self->place.kind == WEIR_PLACE_PINNED) return;
+  weir_buffer_list stale = TAILQ_HEAD_INITIALIZER(stale), excess = TAILQ_HEAD_INITIALIZER(excess);
   int64_t now = weir_now();
-  if (self->place.kind == WEIR_PLACE_PINNED || now - self->swept_at < STALE_NS / 10) return;
-  self->swept_at = now;
-  int busy;
-  evict(self, SIZE_MAX, now - STALE_NS, &busy);
+  if (now - self->swept_at >= STALE_NS / 10) {
+    self->swept_at = now;
+    weir_cache_take_idle(&self->cache, SIZE_MAX, now - STALE_NS, &stale);
+  }
+  size_t allowed = allowed_to_hold(self);
+  if (held(self) > allowed)
+    weir_cache_take_idle(&self->cache, held(self) - allowed, INT64_MAX, &excess);
+  weir_cache_remember(&self->cache, &excess);
+  TAILQ_CONCAT(&stale, &excess, link);
+  discard(self, &stale);
 }
 
 /* Drops the lock meanwhile. */
 static weir_status obtain(heap *self, size_t capacity, weir_buffer **out) {
   self->in_use += capacity;
-  sweep_stale(self);
+  shed(self);
   weir_unlock();
   weir_mark ready;
   weir_buffer *buffer = weir_buffer_new(self->place);
@@ -164,7 +141,7 @@ static weir_status obtain(heap *self, size_t capacity, weir_buffer **out) {
   }
   buffer->capacity = buffer->size = capacity;
   weir_record_add(&buffer->record, (weir_pending){weir_buffer_range(buffer), ready, true, true});
-  if (self->in_use + self->cached > self->peak) self->peak = self->in_use + self->cached;
+  self->peak = larger(self->peak, held(self));
   *out = buffer;
   return WEIR_OK;
 }
@@ -191,12 +168,13 @@ static weir_status allocate(heap *self, size_t size, const weir_timeline *user, 
   size_t capacity = weir_block_capacity(self->place, size);
   weir_failure refusal; /* the system's, since we last freed something */
   refusal.status = WEIR_OK;
-  bool blas_trimmed = !weir_is_gpu(self->place);
+  bool blas_trimmed = !weir_is_gpu(self->place), may_pad = true;
   for (int64_t since = 0;;) {
     if (self->in_use + capacity > self->limit) return exhausted(self, size, "over the limit");
-    candidates found = find(self, size, capacity, user);
-    if (found.usable) {
-      *out = reuse(self, found.usable);
+    size_t most = smaller(larger(capacity, size + size / 8), self->limit - self->in_use);
+    weir_candidates found = weir_cache_find(&self->cache, capacity, most, user);
+    if (found.usable || must_take_over(self, found.on_gpu, capacity)) {
+      *out = reuse(self, found.usable ? found.usable : found.oldest_on_gpu);
       return WEIR_OK;
     }
     if (since == 0) since = weir_now();
@@ -204,14 +182,22 @@ static weir_status allocate(heap *self, size_t size, const weir_timeline *user, 
       await_progress(since);
       continue;
     }
-    size_t total = self->in_use + self->cached + capacity;
+    self->regretted += weir_cache_recall(&self->cache, capacity, most);
+    /* A size that creeps up gets room to grow, or each step would need a block of its own. */
+    size_t padded = weir_cache_bin_end(capacity), total = held(self) + capacity;
+    if (found.outgrown && may_pad && held(self) + padded <= self->limit) {
+      weir_status status = obtain(self, padded, out);
+      if (status != WEIR_ERROR_NO_MEMORY) return status;
+      may_pad = false;
+      continue;
+    }
     if (total <= self->limit && refusal.status == WEIR_OK) {
       weir_status status = obtain(self, capacity, out);
       if (status != WEIR_ERROR_NO_MEMORY) return status;
       weir_failure_keep(&refusal, status);
     }
     int busy;
-    if (evict(self, refusal.status ? SIZE_MAX : total - self->limit, INT64_MAX, &busy) > 0) {
+    if (evict(self, refusal.status ? SIZE_MAX : total - self->limit, INT64_MAX, &busy)) {
       refusal.status = WEIR_OK;
     } else if (refusal.status != WEIR_OK && !blas_trimmed) {
       weir_unlock();
@@ -234,7 +220,9 @@ weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_strea
   /* Work on a CPU stream changes a buffer's damage as it runs, so its buffers must be idle. */
   const weir_timeline *user = first_user && !first_user->queue ? first_user->timeline : NULL;
   weir_buffer *buffer = NULL;
-  weir_status status = allocate(lock_heap(place), size, user, &buffer);
+  heap *self = lock_heap(place);
+  weir_status status = allocate(self, size, user, &buffer);
+  self->most_in_use = larger(self->most_in_use, self->in_use);
   weir_unlock();
   WEIR_TRY(status);
   buffer->size = size;
@@ -255,7 +243,7 @@ weir_status weir_memory_get_stats(weir_place place, weir_memory_stats *stats) {
   weir_buffers_collect();
   const heap *self = lock_heap(place);
   size_t staging = place.kind == WEIR_PLACE_PINNED ? weir_staging_bytes() : 0;
-  weir_memory_stats now = {sizeof now, self->in_use, self->cached,
+  weir_memory_stats now = {sizeof now, self->in_use, self->cache.bytes,
                            self->peak, self->limit,  staging};
   weir_unlock();
   return weir_struct_write("weir_memory_stats", &now, sizeof now, sizeof now, stats);
@@ -275,7 +263,10 @@ weir_status weir_memory_trim(weir_place place) {
   int64_t since = weir_now();
   heap *self = lock_heap(place);
   for (int busy; evict(self, SIZE_MAX, since, &busy), busy > 0;) await_progress(since);
-  self->peak = self->in_use + self->cached;
+  self->peak = held(self);
+  self->most_in_use = self->in_use;
+  self->regretted = 0;
+  weir_cache_recall(&self->cache, weir_block_capacity(place, 0), SIZE_MAX);
   weir_unlock();
   if (place.kind == WEIR_PLACE_PINNED) weir_staging_trim();
   if (!weir_is_gpu(place)) return WEIR_OK;

@@ -8,6 +8,7 @@ memory_dep = declare_dependency(
 core_libs += static_library('weir-memory',
   'blocks.c',
   'buffer.c',
+  'cache.c',
   'claim.c',
   'damage.c',
   'heap.c',

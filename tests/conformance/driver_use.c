@@ -130,6 +130,14 @@ Test(driver_use, a_full_device_is_reclaimed_and_then_an_error) {
   RELEASE(new_pattern(weir_cuda(0), 8 * MIB, 3));
 }
 
+Test(driver_use, a_block_gets_no_room_to_grow_on_a_device_that_has_none) {
+  sim_set_device_bytes(70 * MIB);
+  OK(weir_memory_set_limit(weir_cuda(0), SIZE_MAX));
+  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(64 * MIB)));
+  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(66 * MIB)));
+  CHECK(stats_of(weir_cuda(0)).peak == 66 * MIB);
+}
+
 Test(driver_use, a_transfer_that_fails_midway_marks_its_destination) {
   weir_tensor *src = new_pattern(weir_cpu(), 24 * MIB, 1);
   weir_tensor *dst = new_pattern(weir_cuda(0), 24 * MIB, 2), *part = new_slice(dst, 0, 0, 1, 1);

@@ -1,6 +1,6 @@
-suite_sources += files('batches.c', 'contexts.c', 'conversions.c', 'copies.c', 'failures.c',
-  'layouts.c', 'memory.c', 'ordering.c', 'reference.c', 'sharing.c', 'staging.c', 'streams.c',
-  'views.c')
+suite_sources += files('batches.c', 'cache.c', 'contexts.c', 'conversions.c', 'copies.c',
+  'failures.c', 'layouts.c', 'memory.c', 'ordering.c', 'reference.c', 'sharing.c', 'staging.c',
+  'streams.c', 'views.c')
 sim_only_sources += files('books.c', 'driver_use.c', 'in_flight.c', 'locks.c', 'losses.c',
   'stalls.c', 'two_gpus.c')
 real_only_sources += files('huge.c')
