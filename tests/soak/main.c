@@ -40,7 +40,8 @@ int main(int argc, char **argv) {
   REQUIRE(argc <= 3 && seconds <= INT32_MAX && largest <= INT32_MAX,
           "usage: %s " USAGE ", each below 2^31", argv[0]);
   exit_without_gpu();
-  soak_mix(seconds, largest * MIB);
+  soak_mix(seconds, largest * MIB, true);
+  soak_mix(seconds, largest * MIB, false);
   soak_run_ahead();
   soak_fill_device();
   printf("passed on the %s GPU\n", gpu_is_simulated() ? "simulated" : "real");

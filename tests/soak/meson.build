@@ -1,4 +1,4 @@
-soak_sources = files('limits.c', 'main.c', 'mix.c')
+soak_sources = files('ledger.c', 'limits.c', 'main.c', 'mix.c')
 
 test('soak-simulated', executable('weir-soak-sim', soak_sources, dependencies: sim_dep),
   args: '3', suite: ['soak', 'threads'], timeout: 300)

@@ -1,42 +1,53 @@
-/* Threads send patterns on random trips over the places, in rounds. Between rounds nothing is
- * alive, so memory is measured at rest. */
-#include <inttypes.h>
+/* Threads send patterns on random trips over the places, in rounds, and memory is measured between
+ * rounds. Each stop of a trip is a new tensor.
+ *
+ * A bursty load releases it once it has been copied on, with that work in flight, so what the load
+ * needs depends on how many threads happen to meet at one size and place. A steady load keeps it
+ * until the thread next stops there, so its need is constant. */
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "hold.h"
+#include "ledger.h"
 #include "random.h"
-#include "soak.h"
 
-enum { THREADS = 16, ROUNDS = 12, WARM_UP_ROUNDS = 4, MOST_STOPS = 4 };
-
-#define NOISE (64 * MIB) /* of malloc's arenas, thread stacks and the driver */
-
-/* A sanitizer's quarantine and shadow grow the process by themselves. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED true
-#elif defined(__has_feature)
-#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
-#else
-#define SANITIZED false
-#endif
+enum { THREADS = 16, MOST_STOPS = 6, SHELF_DEPTH = 2 };
 
 typedef struct worker {
   pthread_t thread;
   weir_context *ctx;
   rng random;
   int64_t trips, bytes;
+  weir_tensor *shelf[MOST_SIZES][PLACES][SHELF_DEPTH]; /* what a steady load keeps */
 } worker;
+
+typedef struct trip {
+  int size, count;
+  int places[MOST_STOPS]; /* the first and the last are on the host */
+  int visits[MOST_STOPS]; /* earlier stops at the same place */
+} trip;
 
 static worker workers[THREADS];
 static pthread_barrier_t turn;
 static atomic_bool resting;
-static int64_t largest_bytes;
+static bool is_steady;
+static int64_t sizes[MOST_SIZES];
+static int size_count;
 
-/* The largest size over a power of 4, down to 4 bytes. */
-static int64_t draw_bytes(rng *random) {
-  int steps = (63 - __builtin_clzll((uint64_t)largest_bytes) - 2) / 2;
-  return (largest_bytes >> 2 * rng_between(random, 0, steps)) / 4 * 4;
+static trip draw_trip(rng *random) {
+  static const int places[] = {CPU, PINNED, DEVICE, DEVICE};
+  trip plan = {.size = (int)rng_between(random, 0, size_count - 1)};
+  for (bool fits = false; !fits;) {
+    int visits[PLACES] = {0};
+    plan.count = (int)rng_between(random, 3, MOST_STOPS);
+    fits = true;
+    for (int i = 0; i < plan.count; i++) {
+      plan.places[i] = places[rng_between(random, 0, i == 0 || i == plan.count - 1 ? 1 : 3)];
+      plan.visits[i] = visits[plan.places[i]]++;
+      fits &= !is_steady || plan.visits[i] < SHELF_DEPTH;
+    }
+  }
+  return plan;
 }
 
 static weir_tensor *flipped(weir_tensor *tensor) {
@@ -46,27 +57,66 @@ static weir_tensor *flipped(weir_tensor *tensor) {
   return view;
 }
 
-static void make_trip(worker *self) {
-  rng *random = &self->random;
-  const weir_place places[] = {weir_cpu(), weir_pinned(), weir_cuda(0), weir_cuda(0)};
-  int64_t bytes = draw_bytes(random);
-  uint64_t seed = rng_next(random);
-  weir_tensor *tensor = patterned(places[rng_between(random, 0, 1)], WEIR_INT32, bytes, seed);
-  bool flips = rng_chance(random, 25);
-  if (flips) tensor = flipped(tensor);
-  for (int64_t stops = rng_between(random, 1, MOST_STOPS); stops > 0; stops--) {
-    const worker *carrier = rng_chance(random, 80) ? self : &workers[rng_next(random) % THREADS];
-    tensor = moved(tensor, places[rng_between(random, 0, 3)], carrier->ctx);
-  }
-  if (flips) tensor = flipped(tensor);
-  tensor = moved(tensor, places[rng_between(random, 0, 1)], self->ctx);
-  verify(tensor, bytes, seed);
-  weir_tensor_release(tensor);
-  self->trips++;
-  self->bytes += bytes;
+/* Makes the tensor of a stop: the pattern of `seed`, or a copy of `from`, which it releases. */
+static weir_tensor *arrive(worker *self, const trip *plan, int stop, weir_tensor *from,
+                           uint64_t seed) {
+  int place = plan->places[stop];
+  weir_tensor **kept = is_steady ? &self->shelf[plan->size][place][plan->visits[stop]] : NULL;
+  if (kept)
+    weir_tensor_release(*kept);
+  else
+    ledger_enter(place, plan->size, 1);
+  bool borrows = stop < plan->count - 1 && rng_chance(&self->random, 20);
+  const worker *carrier = borrows ? &workers[rng_next(&self->random) % THREADS] : self;
+  weir_tensor *tensor = from ? moved(from, place_at(place), carrier->ctx)
+                             : patterned(place_at(place), WEIR_INT32, sizes[plan->size], seed);
+  if (kept) *kept = weir_tensor_retain(tensor);
+  return tensor;
 }
 
-static void *work(void *self) {
+/* Takes the stops before `end` off the ledger, all or only the pageable ones. */
+static void settle(const trip *plan, bool *settled, int end, bool all) {
+  for (int i = 0; i < end && !is_steady; i++) {
+    if (settled[i] || !(all || plan->places[i] == CPU)) continue;
+    ledger_enter(plan->places[i], plan->size, -1);
+    settled[i] = true;
+  }
+}
+
+static void make_trip(worker *self) {
+  trip plan = draw_trip(&self->random);
+  uint64_t seed = rng_next(&self->random);
+  bool flips = rng_chance(&self->random, 25), settled[MOST_STOPS] = {false};
+  weir_tensor *tensor = arrive(self, &plan, 0, NULL, seed);
+  for (int stop = 1; stop < plan.count; stop++) {
+    if (flips && (stop == 1 || stop == plan.count - 1)) tensor = flipped(tensor);
+    tensor = arrive(self, &plan, stop, tensor, seed);
+    int from = plan.places[stop - 1], to = plan.places[stop];
+    settle(&plan, settled, stop, to == CPU || (to == PINNED && from != DEVICE)); /* it blocked */
+  }
+  verify(tensor, sizes[plan.size], seed);
+  weir_tensor_release(tensor);
+  settle(&plan, settled, plan.count, true);
+  self->trips++;
+  self->bytes += sizes[plan.size];
+}
+
+static void stock_shelf(worker *self) {
+  for (int size = 0; size < size_count; size++)
+    for (int place = 0; place < PLACES; place++)
+      for (int i = 0; i < SHELF_DEPTH; i++) {
+        weir_tensor **kept = &self->shelf[size][place][i];
+        ledger_enter(place, size, 1);
+        if (place == DEVICE)
+          MUST(weir_tensor_empty(WEIR_UINT8, 1, &sizes[size], place_at(place), kept));
+        else /* written, so that its pages are resident from the start */
+          *kept = patterned(place_at(place), WEIR_UINT8, sizes[size], 0);
+      }
+  MUST(weir_device_synchronize(weir_cuda(0)));
+}
+
+static void *work(void *argument) {
+  worker *self = argument;
   for (int round = 0; round < ROUNDS; round++) {
     pthread_barrier_wait(&turn);
     do make_trip(self);
@@ -76,80 +126,45 @@ static void *work(void *self) {
   return NULL;
 }
 
-static int64_t resident_bytes(void) {
-  char line[128] = "", *second;
-  FILE *file = fopen("/proc/self/statm", "r");
-  REQUIRE(file && fgets(line, sizeof line, file), "can't read /proc/self/statm");
-  fclose(file);
-  (void)strtoll(line, &second, 10);
-  return strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE);
-}
-
-enum { CPU, PINNED, DEVICE, DEVICE_TAKEN, OTHER_RESIDENT, MEASURES };
-static const char *const measure_names[] = {"weir's cpu cache", "weir's pinned cache",
-                                            "weir's cuda:0 cache", "the device memory taken",
-                                            "the resident memory outside weir's books"};
-
-static void measure(int64_t seconds, int64_t free_at_start, int64_t bytes[MEASURES]) {
-  const weir_place places[] = {weir_cpu(), weir_pinned(), weir_cuda(0)};
-  for (int i = CPU; i <= DEVICE; i++) {
-    REQUIRE(stats_at(places[i]).in_use == 0, "%s memory is in use at rest",
-            weir_place_name(places[i]).text);
-    bytes[i] = held_at(places[i]);
-  }
-  int64_t staging = (int64_t)stats_at(weir_pinned()).staging, resident = resident_bytes();
-  int64_t free_now = (int64_t)gpu_free_bytes(0), trips = 0, verified = 0;
-  bytes[DEVICE_TAKEN] = free_at_start - free_now;
-  bytes[OTHER_RESIDENT] = resident - bytes[CPU] - bytes[PINNED] - staging;
+static void run_round(int round, int64_t seconds) {
+  resting = false;
+  pthread_barrier_wait(&turn);
+  for (int64_t i = 0; i < seconds; i++) sleep_ms((1000 + ROUNDS - 1) / ROUNDS);
+  resting = true;
+  pthread_barrier_wait(&turn);
+  int64_t trips = 0, verified = 0;
   for (int i = 0; i < THREADS; i++) {
     trips += workers[i].trips;
     verified += workers[i].bytes;
   }
-  printf("%7" PRId64 " %9" PRId64 " %10.0f %8.0f %8.0f %8.0f %8.0f %8.0f %9.0f %11.0f\n", seconds,
-         trips, in_mib(verified), in_mib(bytes[CPU]), in_mib(bytes[PINNED]), in_mib(staging),
-         in_mib(bytes[DEVICE]), in_mib(resident), in_mib(bytes[OTHER_RESIDENT]), in_mib(free_now));
+  ledger_sample(round, seconds * (round + 1) / ROUNDS, trips, verified);
 }
 
-/* A cache holds what the busiest moment so far needed, so a few more blocks may yet be added. */
-static void require_flat(int64_t history[ROUNDS][MEASURES], int which) {
-  int64_t peaks[] = {INT64_MIN, INT64_MIN};
-  for (int round = 0; round < ROUNDS; round++) {
-    int64_t *peak = &peaks[round >= WARM_UP_ROUNDS];
-    if (history[round][which] > *peak) *peak = history[round][which];
-  }
-  int64_t allowed = NOISE + (which == OTHER_RESIDENT ? 0 : THREADS / 2 * largest_bytes);
-  printf("%s: at most %.0f MiB in the warm-up and %.0f MiB after it (%.0f MiB more allowed)\n",
-         measure_names[which], in_mib(peaks[0]), in_mib(peaks[1]), in_mib(allowed));
-  REQUIRE(peaks[1] <= peaks[0] + allowed, "%s grew", measure_names[which]);
+static void dismiss(worker *self) {
+  pthread_join(self->thread, NULL);
+  MUST(weir_context_synchronize(self->ctx));
+  weir_context_release(self->ctx);
+  for (int size = 0; size < size_count; size++)
+    for (int place = 0; place < PLACES; place++)
+      for (int i = 0; i < SHELF_DEPTH; i++) weir_tensor_release(self->shelf[size][place][i]);
 }
 
-void soak_mix(int64_t seconds, int64_t largest) {
-  int64_t history[ROUNDS][MEASURES];
-  largest_bytes = largest;
+void soak_mix(int64_t seconds, int64_t largest, bool steady) {
+  is_steady = steady;
+  for (size_count = 0; largest >> 2 * size_count >= 4; size_count++)
+    sizes[size_count] = (largest >> 2 * size_count) / 4 * 4;
+  printf("a %s load: %d threads on %d contexts, tensors of up to %.0f MiB\n",
+         steady ? "steady" : "bursty", THREADS, THREADS, in_mib(largest));
+  ledger_open(sizes, size_count);
   pthread_barrier_init(&turn, NULL, THREADS + 1);
   for (int i = 0; i < THREADS; i++) {
-    workers[i].random.state = (uint64_t)i;
+    workers[i] = (worker){.random = {(uint64_t)i}};
     MUST(weir_context_create(weir_cuda(0), &workers[i].ctx));
+    if (steady) stock_shelf(&workers[i]);
     REQUIRE(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0, "no more threads");
   }
-  int64_t free_at_start = (int64_t)gpu_free_bytes(0);
-  printf("%d threads on %d contexts, tensors of up to %.0f MiB; sizes in MiB\n", THREADS, THREADS,
-         in_mib(largest));
-  puts("seconds     trips   verified      cpu   pinned  staging   cuda:0      RSS other RSS "
-       "device free");
-  for (int round = 0; round < ROUNDS; round++) {
-    resting = false;
-    pthread_barrier_wait(&turn);
-    for (int64_t i = 0; i < seconds; i++) sleep_ms((1000 + ROUNDS - 1) / ROUNDS);
-    resting = true;
-    pthread_barrier_wait(&turn);
-    measure(seconds * (round + 1) / ROUNDS, free_at_start, history[round]);
-  }
-  for (int i = 0; i < THREADS; i++) {
-    pthread_join(workers[i].thread, NULL);
-    MUST(weir_context_synchronize(workers[i].ctx));
-    weir_context_release(workers[i].ctx);
-  }
-  for (int which = 0; which < (SANITIZED ? OTHER_RESIDENT : MEASURES); which++)
-    require_flat(history, which);
+  for (int round = 0; round < ROUNDS; round++) run_round(round, seconds);
+  for (int i = 0; i < THREADS; i++) dismiss(&workers[i]);
+  pthread_barrier_destroy(&turn);
+  ledger_close(steady);
 }

@@ -6,8 +6,8 @@
 
 #define MIB ((int64_t)1 << 20)
 
-/* Many threads copy tensors of 4 to `largest` bytes. Memory must be flat after a warm-up. */
-void soak_mix(int64_t seconds, int64_t largest);
+/* Many threads copy tensors of 4 to `largest` bytes. Memory must follow what they need. */
+void soak_mix(int64_t seconds, int64_t largest, bool steady);
 /* A host that runs far ahead of a slow stream stays within the limits. */
 void soak_run_ahead(void);
 /* A full device gives an error, and work goes on after a release. */
