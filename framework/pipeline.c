@@ -4,7 +4,8 @@
  * and the host ends soon after it.
  *
  * Lanes never wait for the stream. When it stops making progress they go home, and the caller waits
- * alone before it calls them again. */
+ * alone before it calls them again. Nor do they queue on it before it has reached this copy, since
+ * its queue may be full. */
 #include <sched.h>
 #include <weir/threads.h>
 
@@ -17,8 +18,8 @@ enum { MAX_OPEN = WEIR_SLOTS / 2, PATIENCE_NS = 1000000 };
 /* A chunk with its slot. */
 typedef struct parcel {
   weir_chunk chunk;
-  weir_lease lease;
-  weir_mark moved; /* when the stream is done with the slot */
+  weir_lease lease; /* without a slot once the parcel is finished */
+  weir_mark moved;  /* when the stream is done with the slot */
   int parts, taken, unfinished;
 } parcel;
 
@@ -26,6 +27,7 @@ typedef struct pipeline {
   weir_work *work;
   bool is_upload;
   weir_pace pace;
+  weir_mark start; /* when the stream has reached this copy */
 
   /* The fields below, and driver calls, which would otherwise sleep on the driver's own lock. */
   atomic_bool locked;
@@ -88,11 +90,20 @@ static bool open_parcel(pipeline *self, bool may_wait) {
   return true;
 }
 
-static void close_parcel(pipeline *self, parcel *item) {
-  if (self->is_upload) send(self, item);
-  weir_staging_return(item->lease, item->moved);
-  while (self->closed < self->begun && parcel_at(self, self->closed)->unfinished == 0)
-    self->closed++;
+static bool may_queue(const pipeline *self, bool may_wait) {
+  return may_wait || weir_mark_poll(self->start) != WEIR_PENDING;
+}
+
+static void close_parcels(pipeline *self, bool may_wait) {
+  for (int64_t i = self->closed; i < self->begun; i++) {
+    parcel *item = parcel_at(self, i);
+    if (item->unfinished > 0 || !item->lease.slot) continue;
+    if (self->is_upload && !may_queue(self, may_wait)) break;
+    if (self->is_upload) send(self, item);
+    weir_staging_return(item->lease, item->moved);
+    item->lease.slot = NULL;
+  }
+  while (self->closed < self->begun && !parcel_at(self, self->closed)->lease.slot) self->closed++;
 }
 
 static parcel *oldest_with_parts(pipeline *self) {
@@ -107,15 +118,20 @@ static parcel *find_upload(pipeline *self, bool may_wait) {
   parcel *item = oldest_with_parts(self);
   if (item) return item;
   int64_t behind = self->opened - self->pace.ahead;
-  if (!may_wait && behind >= 0 && weir_mark_poll(parcel_at(self, behind)->moved) == WEIR_PENDING)
+  if (!may_wait && behind >= 0 &&
+      (!may_queue(self, false) || weir_mark_poll(parcel_at(self, behind)->moved) == WEIR_PENDING))
     return NULL;
   return open_parcel(self, may_wait) ? parcel_at(self, self->begun++) : NULL;
+}
+
+static void open_downloads(pipeline *self, bool may_wait) {
+  while (self->opened - self->begun < self->pace.ahead && open_parcel(self, may_wait)) continue;
 }
 
 /* A lane keeps to its own slot, and joins another only if no new one has arrived. When the host is
  * the slower side, as with fresh memory, lanes then fault on different huge pages. */
 static parcel *find_download(pipeline *self, parcel *own, bool may_wait) {
-  while (self->opened - self->begun < self->pace.ahead && open_parcel(self, may_wait)) continue;
+  if (may_queue(self, may_wait)) open_downloads(self, may_wait);
   if (own) return own;
   bool arrived = may_wait && self->begun < self->opened;
   if (self->begun < self->opened) {
@@ -140,7 +156,7 @@ static bool step(pipeline *self, parcel **own, bool may_wait) {
   weir_chunk_copy(&item->chunk, part, item->parts, self->is_upload ? WEIR_DST : WEIR_SRC,
                   item->lease.data, self->pace.stores);
   lock(self);
-  if (--item->unfinished == 0) close_parcel(self, item);
+  if (--item->unfinished == 0) close_parcels(self, may_wait);
   *own = item->taken < item->parts ? item : NULL;
   return true;
 }
@@ -151,6 +167,7 @@ static void run_lane(void *state, int64_t first, int64_t end) {
   for (; weir_now() - self->progress_at < PATIENCE_NS; sched_yield()) {
     if (!try_lock(self)) continue;
     for (parcel *own = NULL; step(self, &own, false);) self->progress_at = weir_now();
+    close_parcels(self, false);
     bool more = has_more(self);
     unlock(self);
     if (!more) return;
@@ -166,10 +183,11 @@ static weir_host survey_host(const weir_plan *plan) {
 }
 
 weir_status weir_move_staged(weir_work *work, void *plans) {
-  pipeline self; /* too large to clear for a small copy */
+  pipeline self; /* too large to clear */
   self.work = work;
   self.is_upload = ((const weir_plan *)plans)->remote == WEIR_SRC;
   self.pace = weir_plan_pace(plans, weir_work_plans(work), survey_host(plans));
+  self.start = (weir_mark){0};
   atomic_init(&self.locked, true);
   self.failure.status = WEIR_OK;
   self.closed = self.begun = self.opened = 0;
@@ -177,6 +195,8 @@ weir_status weir_move_staged(weir_work *work, void *plans) {
   self.has_next = weir_cutter_next(&self.cutter, &self.next);
   work->started = false;
   work->marked = true;
+  if (self.pace.lanes > 1) WEIR_TRY(weir_stream_mark(work->stream, &self.start));
+  if (!self.is_upload) open_downloads(&self, false);
 
   for (bool stalled = self.pace.lanes == 1; has_more(&self); stalled = true) {
     if (stalled) step(&self, &(parcel *){NULL}, true);
@@ -185,9 +205,10 @@ weir_status weir_move_staged(weir_work *work, void *plans) {
     unlock(&self);
     weir_parallel_for(self.pace.lanes, 1, run_lane, &self);
     lock(&self);
+    close_parcels(&self, true);
   }
   for (int64_t i = self.closed; i < self.opened; i++) /* left open by a failure */
-    if (parcel_at(&self, i)->unfinished > 0)
+    if (parcel_at(&self, i)->lease.slot)
       weir_staging_return(parcel_at(&self, i)->lease, parcel_at(&self, i)->moved);
   return weir_failure_raise(&self.failure);
 }

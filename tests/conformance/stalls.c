@@ -1,5 +1,6 @@
 /* What becomes of memory, exports and failures while their work is held up, on the simulator. */
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "check.h"
 #include "dlpack_abi.h"
@@ -196,5 +197,34 @@ Test(stalls, a_capture_replaces_no_storage) {
   CHECK_PATTERN(tensor, 1, ctx);
   weir_graph_release(graph);
   RELEASE(tensor);
+  weir_context_release(ctx);
+}
+
+static pthread_t caller;
+static hold *stall;
+static atomic_bool worker_queued;
+
+static void note_who_queues(void) {
+  if (!pthread_equal(pthread_self(), caller) && !hold_expired(stall)) worker_queued = true;
+  sleep_ms(1); /* as a slow driver call would, this lets the workers take part on few cores too */
+  sim_before_next(SIM_COPY, note_who_queues);
+}
+
+/* The driver's queue may be full there, and would then hold that worker until the stall ends. */
+Test(stalls, no_pool_worker_queues_on_a_stalled_stream) {
+  OK(weir_set_num_threads(8));
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *src = new_pattern(weir_cpu(), 40 * MIB, 1);
+  weir_tensor *dst = new_pattern(weir_cuda(0), 40 * MIB, 2);
+  caller = pthread_self();
+  for (int again = 0; again < 3; again++) {
+    stall = hold_context(ctx, 200);
+    sim_before_next(SIM_COPY, note_who_queues);
+    OK(copy_in_place(dst, src, ctx));
+    CHECK_PATTERN(dst, 1, ctx);
+    CHECK(!worker_queued);
+    hold_release(stall);
+  }
+  RELEASE(src, dst);
   weir_context_release(ctx);
 }
