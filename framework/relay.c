@@ -42,7 +42,6 @@ weir_status weir_move_relayed(weir_work *work, void *plans) {
   work->started = false;
   weir_stream *helper;
   WEIR_TRY(weir_stream_partner(work->stream, far.device, &helper));
-  WEIR_TRY(weir_work_depend(work, (weir_mark){helper->timeline, 0})); /* while it may refuse */
   weir_cutter cutter;
   weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES);
   weir_status status = WEIR_OK;

@@ -157,10 +157,12 @@ weir_status weir_work_claim(weir_work *work) {
 
 weir_status weir_work_depend(weir_work *work, weir_mark mark) {
   if (!mark.timeline || !is_inherited(work, &(struct weir_wait){mark, true})) return WEIR_OK;
+  int count = work->waits->count;
   WEIR_TRY(add_wait(work->waits, mark, true));
   weir_lock();
   weir_status status = reserve_inherited(work);
   weir_unlock();
+  if (status != WEIR_OK) work->waits->count = count;
   return status;
 }
 

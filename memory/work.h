@@ -61,8 +61,7 @@ void weir_work_abandon(const weir_work *work, weir_status status);
 /* Gives the body memory at its stream's place that lasts as long as the work. */
 weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out);
 
-/* Notes that a GPU work's results are lost if `mark` is, though no record said so. Only the first
- * mark of each timeline can fail, and the work must then be refused. */
+/* Notes that a GPU work's results are lost if `mark` is, though no record said so. */
 weir_status weir_work_depend(weir_work *work, weir_mark mark);
 
 /* Steps 1 and 4, in claim.c. A refused work passes NULL for `mark`, and enters nothing. */

@@ -63,6 +63,17 @@ TestOnGpu(cache, a_growing_pinned_tensor_gets_room_to_grow) {
   CHECK(held_bytes(weir_pinned()) <= 2 * (66 + 72) * MIB);
 }
 
+TestOnGpu(cache, a_miss_frees_no_pinned_block_since_that_waits_for_the_device) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  hold *held = hold_context(ctx, HOLD_LONG_MS);
+  for (int64_t bytes = 8 * MIB; bytes < 72 * MIB; bytes += bytes / 7)
+    RELEASE(new_tensor(WEIR_UINT8, weir_pinned(), SHAPE(bytes)));
+  CHECK_HELD(held);
+  CHECK(held_bytes(weir_pinned()) > 2 * 72 * MIB + FIRST_SPARE);
+  hold_release(held);
+  weir_context_release(ctx);
+}
+
 TestOnCpuAndGpu(cache, room_to_grow_never_passes_the_limit) {
   OK(weir_memory_set_limit(place, 70 * MIB));
   RELEASE(new_block(place, 64 * MIB));

@@ -228,3 +228,24 @@ Test(stalls, no_pool_worker_queues_on_a_stalled_stream) {
   RELEASE(src, dst);
   weir_context_release(ctx);
 }
+
+static void refuse_the_callers_slots(void) {
+  if (pthread_equal(pthread_self(), caller)) sim_fail_call(SIM_PIN, 1);
+  sim_before_next(SIM_PIN, refuse_the_callers_slots);
+}
+
+Test(stalls, no_pool_worker_starts_a_download_there_that_the_caller_had_no_slot_for) {
+  OK(weir_set_num_threads(8));
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *src = new_pattern(weir_cuda(0), 8 * MIB, 1), *dst = new_unallocated(WEIR_UINT8);
+  OK(weir_memory_trim(weir_pinned()));
+  caller = pthread_self();
+  stall = hold_context(ctx, HOLD_LONG_MS);
+  sim_before_next(SIM_PIN, refuse_the_callers_slots);
+  for (int again = 0; again < 50; again++)
+    FAILS(weir_tensor_copy_from(dst, src, weir_cpu(), ctx), WEIR_ERROR_NO_MEMORY, "slot");
+  CHECK_HELD(stall);
+  hold_release(stall);
+  RELEASE(src, dst);
+  weir_context_release(ctx);
+}

@@ -28,13 +28,13 @@ static weir_tensor *crowded_row(int64_t pending) {
   return rows[0];
 }
 
-static int trial(bool relays, int64_t pending, int64_t nth) {
+static int trial(fault_kind kind, bool relays, int64_t pending, int64_t nth) {
   inject_start();
   sim_set_peer_access(!relays);
   weir_tensor *src = holding(old, weir_cuda(1)), *later = holding(news, weir_cuda(1));
   weir_tensor *dst = crowded_row(pending);
   MUST(weir_tensor_copy_from(src, later, weir_cuda(1), NULL));
-  fault_arm(FAULT_EXHAUSTION, nth);
+  fault_arm(kind, nth);
   weir_status copied = weir_tensor_copy_from(dst, src, weir_cuda(0), NULL);
   fault_stop();
   sim_lose_device(1);
@@ -44,23 +44,24 @@ static int trial(bool relays, int64_t pending, int64_t nth) {
   return fault_fired() ? EXIT_SUCCESS : EXIT_UNSTRUCK;
 }
 
-static bool strikes(bool relays, int pending, int nth) {
+static bool strikes(fault_kind kind, bool relays, int pending, int nth) {
   pid_t pid = fork();
   REQUIRE(pid >= 0, "can't fork: %s", strerror(errno));
-  if (pid == 0) _exit(trial(relays, pending, nth));
+  if (pid == 0) _exit(trial(kind, relays, pending, nth));
   int status;
   waitpid(pid, &status, 0);
   REQUIRE(status == 0 || (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_UNSTRUCK),
-          "FAILED: a %s copy, %d writes pending, allocations from %d", relays ? "relayed" : "peer",
-          pending, nth);
+          "FAILED: a %s copy, %d writes pending, %s %d", relays ? "relayed" : "peer", pending,
+          kind == FAULT_ALLOCATION ? "allocation" : "allocations from", nth);
   return status == 0;
 }
 
 int main(void) {
   int faults = 0;
-  for (int relays = 0; relays < 2; relays++)
-    for (int pending = 1; pending <= MOST_PENDING; pending++)
-      for (int nth = 1; strikes(relays, pending, nth); nth++) faults++;
+  for (fault_kind kind = FAULT_ALLOCATION; kind <= FAULT_EXHAUSTION; kind++)
+    for (int relays = 0; relays < 2; relays++)
+      for (int pending = 1; pending <= MOST_PENDING; pending++)
+        for (int nth = 1; strikes(kind, relays, pending, nth); nth++) faults++;
   REQUIRE(faults > 0, "no fault struck, so the injection is broken");
   printf("%d faults\n", faults);
   return EXIT_SUCCESS;
