@@ -171,7 +171,7 @@ static void inherit_marks(const weir_work *work, const weir_access *access) {
   for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++)
     if (is_inherited(work, wait))
       weir_record_add(&access->buffer->record,
-                      (weir_pending){access->range, wait->mark, true, false});
+                      (weir_pending){access->range, wait->mark, .writes = true, .inherited = true});
 }
 
 void weir_work_unclaim(weir_work *work, const weir_mark *mark) {
@@ -180,13 +180,14 @@ void weir_work_unclaim(weir_work *work, const weir_mark *mark) {
     unclaim(access);
     if (!mark) continue;
     weir_mark until = is_host_part(work, access) ? (weir_mark){0} : *mark;
-    weir_record_add(&access->buffer->record, (weir_pending){access->range, until, access->writes,
-                                                            access->writes && access->gaps == 0});
+    bool whole = access->writes && access->gaps == 0 && weir_work_changes_data(work);
+    weir_record_add(&access->buffer->record,
+                    (weir_pending){access->range, until, access->writes, .whole = whole});
     if (access->writes && until.timeline) inherit_marks(work, access);
   }
   for (weir_buffer *scratch = work->scratch; scratch && mark; scratch = scratch->next_scratch) {
     weir_range all = {(uintptr_t)scratch->data, (uintptr_t)scratch->data + scratch->capacity};
-    weir_record_add(&scratch->record, (weir_pending){all, *mark, true, true});
+    weir_record_add(&scratch->record, (weir_pending){all, *mark, true, .whole = true});
   }
   if (sleepers > 0) weir_wake_all();
   weir_unlock();

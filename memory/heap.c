@@ -71,7 +71,7 @@ static int64_t patience_ns(size_t blocks, size_t capacity) {
 static weir_buffer *reuse(heap *self, weir_buffer *buffer) {
   weir_cache_remove(&self->cache, buffer);
   self->in_use += buffer->capacity;
-  for (weir_pending lost; weir_record_take_lost(&buffer->record, &lost);) continue;
+  weir_record_forget_data(&buffer->record);
   buffer->damage.count = 0;
   buffer->references = 1;
   return buffer;
@@ -99,10 +99,10 @@ static bool evict(heap *self, size_t wanted, int64_t latest, int *busy) {
 
 /* A program whose sizes keep changing would fill the place with blocks that it never uses again.
  * One that goes round many sizes looks the same at first, so what it misses is allowed from then
- * on. The system can't refuse CPU memory in time, so there the allowance has an end. */
+ * on. The CPU's bound is tighter, since the system kills a process instead of refusing it. */
 static size_t allowed_to_hold(const heap *self) {
   size_t needed = larger(self->most_in_use, self->in_use);
-  size_t spare = FIRST_SPARE_BYTES + needed + self->regretted;
+  size_t spare = FIRST_SPARE_BYTES + needed + smaller(self->regretted, self->quarter);
   return needed + (weir_is_gpu(self->place) ? spare : smaller(spare, self->quarter));
 }
 
@@ -140,7 +140,8 @@ static weir_status obtain(heap *self, size_t capacity, weir_buffer **out) {
     return status;
   }
   buffer->capacity = buffer->size = capacity;
-  weir_record_add(&buffer->record, (weir_pending){weir_buffer_range(buffer), ready, true, true});
+  weir_record_add(&buffer->record,
+                  (weir_pending){weir_buffer_range(buffer), ready, true, .whole = true});
   self->peak = larger(self->peak, held(self));
   *out = buffer;
   return WEIR_OK;

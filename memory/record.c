@@ -34,9 +34,10 @@ weir_status weir_record_reserve(weir_record *record, int more) {
 static bool supersedes(const weir_pending *entry, const weir_pending *old) {
   const weir_timeline *timeline = entry->mark.timeline;
   if (!weir_range_covers(entry->range, old->range) || (old->writes && !entry->writes)) return false;
+  if (entry->inherited && !old->inherited) return false;
   if (old->mark.timeline == timeline) return old->mark.step <= entry->mark.step;
   return entry->whole && weir_ranges_meet(entry->range, old->range) &&
-         (!timeline || timeline->device == WEIR_HOST ||
+         (old->inherited || !timeline || timeline->device == WEIR_HOST ||
           timeline->device == old->mark.timeline->device);
 }
 
@@ -68,6 +69,7 @@ static bool merge_oldest(weir_record *record, int least) {
     if (later < least) continue;
     entries[next].range = weir_range_join(entries[next].range, entries[i].range);
     entries[next].writes |= entries[i].writes;
+    entries[next].inherited &= entries[i].inherited;
     if (entries[i].mark.step > entries[next].mark.step) entries[next].mark = entries[i].mark;
     remove_entry(record, i);
     return true;
@@ -107,7 +109,8 @@ bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
                          weir_stalls *stalls) {
   for (int i = record->count - 1; i >= 0; i--) {
     weir_mark mark = record->entries[i].mark;
-    if (mark.timeline != except && poll_once(stalls, mark) == WEIR_PENDING) return false;
+    if (mark.timeline == except || (except && record->entries[i].inherited)) continue;
+    if (poll_once(stalls, mark) == WEIR_PENDING) return false;
   }
   return true;
 }
@@ -118,6 +121,12 @@ weir_mark weir_record_cpu_work(const weir_record *record) {
     if (mark.timeline->device == WEIR_HOST && weir_mark_progress(mark) == WEIR_PENDING) return mark;
   }
   return (weir_mark){0};
+}
+
+void weir_record_forget_data(weir_record *record) {
+  for (weir_pending lost; weir_record_take_lost(record, &lost);) continue;
+  for (int i = 0; i < record->count; i++)
+    record->entries[i].writes &= !record->entries[i].inherited;
 }
 
 bool weir_record_take_lost(weir_record *record, weir_pending *out) {

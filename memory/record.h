@@ -9,7 +9,8 @@ typedef struct weir_pending {
   weir_range range;
   weir_mark mark;
   bool writes;
-  bool whole; /* it writes every byte of the range, after all conflicting work */
+  bool whole;     /* it writes every byte of the range, after all conflicting work */
+  bool inherited; /* another GPU's work that fed a write, which also has an entry and ends later */
 } weir_pending;
 
 typedef struct weir_record {
@@ -33,12 +34,15 @@ typedef struct weir_stalls {
   int count;
 } weir_stalls;
 
-/* Tells whether no work is pending, other than on `except`, which may be NULL. */
+/* Tells whether no work is pending. Given `except`, its work and inherited entries don't count. */
 bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
                          weir_stalls *stalls);
 
 /* Some work that is pending on a CPU stream, or the zero mark. */
 weir_mark weir_record_cpu_work(const weir_record *record);
+
+/* For a block's next user, to whom a loss of the old data is nothing. */
+void weir_record_forget_data(weir_record *record);
 
 /* Takes out one entry whose work is lost. False if there is none. */
 bool weir_record_take_lost(weir_record *record, weir_pending *out);

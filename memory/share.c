@@ -57,7 +57,8 @@ weir_status weir_buffer_wrap(char *data, size_t size, weir_place place,
   buffer->fenced_shares = options->sharing == WEIR_SHARE_FENCED;
   buffer->home_shares = options->sharing == WEIR_SHARE_STREAM;
   if (buffer->home_shares) buffer->home = weir_stream_retain(options->stream);
-  weir_record_add(&buffer->record, (weir_pending){weir_buffer_range(buffer), ready, true, true});
+  weir_record_add(&buffer->record,
+                  (weir_pending){weir_buffer_range(buffer), ready, true, .whole = true});
   *out = buffer;
   return WEIR_OK;
 }

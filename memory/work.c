@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool changes_data(const weir_work *work) { return work->kind < WEIR_WORK_OBSERVE; }
-
 /* Makes `stream`, or the host if it is NULL, wait for every mark. Lost work is no longer running,
  * so it matters only if it feeds this work; `lost` then says why. */
 static weir_status await_all(const weir_work *work, weir_stream *stream, weir_failure *lost) {
@@ -25,7 +23,7 @@ static weir_status await_all(const weir_work *work, weir_stream *stream, weir_fa
 
 /* Runs the body if its inputs allow. `skipped` tells a failure that it inherited from its own. */
 static weir_status run_body(weir_work *work, const weir_failure *lost, bool *skipped) {
-  work->started = changes_data(work);
+  work->started = weir_work_changes_data(work);
   weir_status status = weir_failure_raise(lost);
   if (status == WEIR_OK && (work->kind == WEIR_WORK_KERNEL || work->kind == WEIR_WORK_OBSERVE))
     status = weir_damage_check(work->accesses, work->count, work->kind == WEIR_WORK_OBSERVE);

@@ -51,6 +51,10 @@ struct weir_work {
   weir_buffer *scratch; /* see weir_work_scratch */
 };
 
+static inline bool weir_work_changes_data(const weir_work *work) {
+  return work->kind < WEIR_WORK_OBSERVE;
+}
+
 /* Does the four steps. The stream has passed weir_stream_check. On failure, `started` tells whether
  * the outputs were marked as damaged or left alone. */
 weir_status weir_work_run(weir_work *work);

@@ -60,8 +60,35 @@ void weir_timeline_note(weir_timeline *timeline, weir_status status) {
   pthread_mutex_unlock(&timeline->lock);
 }
 
+/* The latest step that was waited for on one other timeline, or 0 once its loss was reported. */
+typedef struct weir_leader {
+  weir_mark mark;
+  struct weir_leader *next;
+} weir_leader;
+
+weir_status weir_timeline_follow(weir_timeline *timeline, weir_mark mark) {
+  pthread_mutex_lock(&timeline->lock);
+  weir_leader *leader = timeline->leaders;
+  while (leader && leader->mark.timeline != mark.timeline) leader = leader->next;
+  if (!leader && (leader = malloc(sizeof *leader))) {
+    *leader = (weir_leader){mark, timeline->leaders};
+    timeline->leaders = leader;
+  }
+  if (leader && mark.step > leader->mark.step) leader->mark = mark;
+  pthread_mutex_unlock(&timeline->lock);
+  return leader ? WEIR_OK : WEIR_OUT_OF_MEMORY("a wait for another GPU");
+}
+
 weir_status weir_timeline_report(weir_timeline *timeline) {
   pthread_mutex_lock(&timeline->lock);
+  for (weir_leader *leader = timeline->leaders; leader; leader = leader->next) {
+    weir_mark mark = leader->mark;
+    pthread_mutex_unlock(&timeline->lock);
+    weir_status status = weir_mark_poll(mark) == WEIR_LOST ? weir_mark_wait(mark) : WEIR_OK;
+    pthread_mutex_lock(&timeline->lock);
+    weir_failure_keep(&timeline->unreported, status);
+    if (status != WEIR_OK) leader->mark.step = 0;
+  }
   weir_status status = weir_failure_raise(&timeline->unreported);
   timeline->unreported.status = WEIR_OK;
   pthread_mutex_unlock(&timeline->lock);
@@ -77,6 +104,7 @@ weir_status weir_timelines_finish(int device) {
   for (weir_timeline *timeline = first; timeline; timeline = timeline->next) {
     if (timeline->device != device || timeline->generation != weir_generation) continue;
     if (device == WEIR_HOST) WEIR_TRY(weir_mark_wait(weir_timeline_end(timeline)));
+    weir_mark_poll(weir_timeline_end(timeline)); /* or a later loss would take this work too */
     weir_failure_keep(&failure, weir_timeline_report(timeline));
   }
   return weir_failure_raise(&failure);

@@ -13,7 +13,7 @@ typedef struct weir_timeline {
   unsigned generation;
   _Atomic uint64_t issued, completed;
   _Atomic uint64_t awaited; /* a hint: the latest step that a stream was made to wait for */
-  atomic_bool lost; /* the unfinished steps will never finish */
+  atomic_bool lost;         /* the unfinished steps will never finish */
   struct weir_blas *blas;
 
   pthread_mutex_t recording; /* keeps steps in the stream's order */
@@ -22,6 +22,7 @@ typedef struct weir_timeline {
   struct weir_point **ring; /* a GPU's events, at step % capacity */
   size_t capacity;
   weir_failure loss, unreported;
+  struct weir_leader *leaders; /* see weir_timeline_follow; only grows, at its head */
 
   bool open; /* these two are under the library's lock */
   struct weir_timeline *next;
@@ -49,11 +50,16 @@ static inline weir_mark weir_timeline_end(weir_timeline *timeline) {
 /* Notes that a mark's step, and so every earlier one, is done. */
 void weir_mark_complete(weir_mark mark);
 
+/* Notes that a GPU's stream waits for a mark of another GPU. The stream goes on if that one is
+ * lost, so the next weir_timeline_report asks about the mark. */
+weir_status weir_timeline_follow(weir_timeline *timeline, weir_mark mark);
+
 /* Keeps this thread's failure for the next weir_timeline_report. */
 void weir_timeline_note(weir_timeline *timeline, weir_status status);
 weir_status weir_timeline_report(weir_timeline *timeline);
 
-/* Waits for the CPU timelines if `device` is WEIR_HOST, and reports for all of that device's. */
+/* Waits for the CPU timelines if `device` is WEIR_HOST, or learns how far a GPU's have come, and
+ * reports for all of that device's. */
 weir_status weir_timelines_finish(int device);
 
 /* Frees the BLAS handles of a GPU's finished, closed timelines. */

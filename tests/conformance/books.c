@@ -30,7 +30,7 @@ Test(books, a_record_forgets_no_work_that_is_entered_out_of_order) {
       uintptr_t begin = (uintptr_t)(writes ? 100 + i : rng_between(&random, 0, 7));
       weir_mark mark = {&timelines[rng_between(&random, 0, STREAMS - 1)],
                         (uint64_t)rng_between(&random, 1, 1000)};
-      entered[i] = (weir_pending){{begin, begin + 1}, mark, writes, writes};
+      entered[i] = (weir_pending){{begin, begin + 1}, mark, writes, .whole = writes};
       OK(weir_record_reserve(&record, 1));
       weir_record_add(&record, entered[i]);
       for (int j = 0; j <= i; j++)
@@ -50,7 +50,7 @@ Test(books, scratch_has_room_for_its_mark_in_a_full_record) {
   OK(weir_stream_mark(ctx->stream, &mark));
   weir_record *record = &buffer->record;
   for (record->count = 0; record->count < record->capacity; record->count++)
-    record->entries[record->count] = (weir_pending){weir_buffer_range(buffer), mark, false, false};
+    record->entries[record->count] = (weir_pending){weir_buffer_range(buffer), mark, .writes = false};
   weir_buffer_release(buffer);
   weir_work work = {.stream = ctx->stream};
   OK(weir_work_scratch(&work, KIB, &(void *){NULL}));

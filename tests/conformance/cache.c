@@ -21,6 +21,12 @@ static weir_tensor *new_block(weir_place place, int64_t bytes) {
   return tensor;
 }
 
+static int64_t peak_of_random_sizes(weir_place place, int64_t largest) {
+  rng random = {1};
+  for (int i = 0; i < 300; i++) RELEASE(new_block(place, rng_between(&random, MIB, largest)));
+  return (int64_t)stats_of(place).peak;
+}
+
 /* Each size is made while the one before it lives, as when a tensor is appended to. */
 static void creep(weir_place place, int64_t from, int64_t to) {
   weir_tensor *old = NULL;
@@ -34,11 +40,13 @@ static void creep(weir_place place, int64_t from, int64_t to) {
 
 TestOnCpuAndGpu(cache, a_size_that_keeps_changing_leaves_few_blocks_behind) {
   const int64_t ends[] = {32 * MIB, 128 * MIB}, most_in_use = 2 * ends[1];
+  peak_of_random_sizes(place, ends[1]); /* these raise the bound, until the trim */
+  RELEASE(new_block(place, 1024 * MIB));
   for (int first = 0; first < 2; first++) {
+    OK(weir_memory_trim(place));
     creep(place, ends[first], ends[!first]);
     CHECK((int64_t)stats_of(place).peak <= 2 * most_in_use + FIRST_SPARE, "%zu MiB",
           stats_of(place).peak >> 20);
-    OK(weir_memory_trim(place));
   }
 }
 
@@ -99,17 +107,21 @@ TestOnCpuAndGpu(cache, a_loop_over_many_sizes_is_soon_served_from_the_cache) {
     describe_case("seed %d", (int)seed);
     rng random = {seed};
     int64_t sizes[40];
-    for (int i = 0; i < COUNT(sizes); i++) sizes[i] = rng_between(&random, MIB, 100 * MIB);
+    for (int i = 0; i < COUNT(sizes); i++) sizes[i] = rng_between(&random, MIB, 64 * MIB);
     for (int round = 0; round < WARM_UP_ROUNDS; round++) go_round(place, sizes, COUNT(sizes));
-    CHECK(held_bytes(place) > 2 * (100 + 100 / 8) * MIB + FIRST_SPARE, "too few sizes to shed any");
+    CHECK(held_bytes(place) > 2 * (64 + 64 / 8) * MIB + FIRST_SPARE, "too few sizes to shed any");
     CHECK(go_round(place, sizes, COUNT(sizes)));
     OK(weir_memory_trim(place));
   }
 }
 
-Test(cache, cpu_blocks_never_take_over_a_quarter_of_the_ram_beyond_the_need) {
+Test(cache, random_sizes_never_fill_the_ram) {
   int64_t ram = (int64_t)stats_of(weir_cpu()).limit, largest = ram / 16;
-  rng random = {1};
-  for (int i = 0; i < 500; i++) RELEASE(new_block(weir_cpu(), rng_between(&random, MIB, largest)));
-  CHECK((int64_t)stats_of(weir_cpu()).peak <= largest + largest / 8 + ram / 4);
+  CHECK(peak_of_random_sizes(weir_cpu(), largest) <= largest + largest / 8 + ram / 4);
+}
+
+TestOnGpu(cache, random_sizes_never_fill_the_gpu) {
+  int64_t memory = (int64_t)stats_of(weir_cuda(0)).limit, largest = memory / 16;
+  CHECK(peak_of_random_sizes(weir_cuda(0), largest) <=
+        2 * (largest + largest / 8) + FIRST_SPARE + memory / 4);
 }

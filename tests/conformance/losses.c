@@ -1,6 +1,5 @@
 /* Work that a dying GPU never finishes, on the simulator, which can lose one GPU of two. */
 #include "check.h"
-#include "dlpack_abi.h"
 #include "sim.h"
 
 TestSuite(losses, .timeout = TIMEOUT);
@@ -152,31 +151,27 @@ Test(losses, a_loss_that_is_noticed_during_a_call_reaches_its_output) {
   RELEASE(alive, dying, other, downloaded);
 }
 
-Test(losses, a_relay_from_a_lost_gpu_does_not_read_as_done) {
-  sim_set_peer_access(false);
-  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 1);
-  weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 2);
-  OK(copy_in_place(alive, dying, NULL));
-  sim_lose_device(1);
-  check_is_lost(alive);
-  RELEASE(alive, dying);
+Test(losses, a_download_that_a_synchronize_saw_end_outlives_its_gpu) {
+  weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1);
+  weir_tensor *device = new_pattern(weir_cuda(0), BYTES, 2);
+  OK(copy_in_place(pinned, device, NULL));
+  OK(weir_device_synchronize(weir_cuda(0)));
+  sim_lose_device(0);
+  CHECK(maps_to_pattern(pinned, 2));
+  RELEASE(pinned, device);
 }
 
-Test(losses, a_peer_copy_does_not_pass_on_a_lost_write_of_outside_code) {
-  void *news = gpu_malloc(1, BYTES), *raw = gpu_stream_create(1);
-  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 1);
-  weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 2);
-  struct DLManagedTensorVersioned *managed = NULL;
-  OK(weir_tensor_to_dlpack(dying, NULL, &managed));
-  weir_dl_versioned *exported = (weir_dl_versioned *)managed;
-  weir_context *far = new_context(weir_cuda(1));
-  write_pattern(dying, 3, far); /* so that none of weir's own work on it is left to lose */
-  OK(weir_context_synchronize(far));
-  gpu_copy(1, raw, exported->dl_tensor.data, news, BYTES);
-  OK(copy_in_place(alive, dying, NULL));
-  sim_lose_device(1);
-  check_is_lost(alive);
-  exported->deleter(exported);
-  RELEASE(alive, dying);
-  weir_context_release(far);
+Test(losses, a_relay_whose_own_gpu_is_lost_does_not_write_into_the_blocks_next_user) {
+  sim_set_peer_access(false);
+  weir_context *dying = new_context(weir_cuda(0)), *alive = new_context(weir_cuda(1));
+  weir_tensor *src = new_pattern(weir_cuda(0), BYTES, 1), *dst = new_unallocated(WEIR_UINT8);
+  weir_tensor *good = new_pattern(weir_cuda(1), BYTES, 2), *next = new_unallocated(WEIR_UINT8);
+  OK(weir_tensor_copy_from(dst, src, weir_cuda(1), dying));
+  RELEASE(dst);
+  sim_lose_device(0);
+  OK(weir_tensor_copy_from(next, good, weir_cuda(1), alive));
+  CHECK_PATTERN(next, 2, alive);
+  RELEASE(src, good, next);
+  weir_context_release(dying);
+  weir_context_release(alive);
 }
