@@ -10,7 +10,8 @@ TestSuite(books, .timeout = TIMEOUT);
 static bool answers_for(const weir_record *record, weir_pending entry) {
   for (const weir_pending *kept = record->entries; kept < record->entries + record->count; kept++)
     if (weir_range_covers(kept->range, entry.range) && kept->writes >= entry.writes &&
-        kept->mark.timeline == entry.mark.timeline && kept->mark.step >= entry.mark.step)
+        kept->inherited <= entry.inherited && kept->mark.timeline == entry.mark.timeline &&
+        kept->mark.step >= entry.mark.step)
       return true;
   return false;
 }
@@ -31,6 +32,7 @@ Test(books, a_record_forgets_no_work_that_is_entered_out_of_order) {
       weir_mark mark = {&timelines[rng_between(&random, 0, STREAMS - 1)],
                         (uint64_t)rng_between(&random, 1, 1000)};
       entered[i] = (weir_pending){{begin, begin + 1}, mark, writes, .whole = writes};
+      if (!writes && rng_chance(&random, 30)) entered[i].writes = entered[i].inherited = true;
       OK(weir_record_reserve(&record, 1));
       weir_record_add(&record, entered[i]);
       for (int j = 0; j <= i; j++)
@@ -38,6 +40,20 @@ Test(books, a_record_forgets_no_work_that_is_entered_out_of_order) {
     }
     weir_record_free(&record);
   }
+}
+
+/* A relay's helper may still be writing when the GPU of the relay's own mark is lost. */
+Test(books, an_inherited_mark_keeps_a_block_from_being_freed_or_written_too_soon) {
+  static weir_timeline helper = {.device = WEIR_HOST}, user;
+  weir_pending entry = {{0, 1}, {&helper, 1}, .writes = true, .inherited = true};
+  weir_record record;
+  weir_record_init(&record);
+  weir_record_add(&record, entry);
+  CHECK(weir_record_is_idle(&record, &user, &(weir_stalls){.count = 0}));
+  CHECK(!weir_record_is_idle(&record, NULL, &(weir_stalls){.count = 0}));
+  weir_record_forget_data(&record);
+  entry.writes = false;
+  CHECK(answers_for(&record, entry));
 }
 
 /* The work's end can't fail, and its mark may supersede none of the entries. */
@@ -50,7 +66,8 @@ Test(books, scratch_has_room_for_its_mark_in_a_full_record) {
   OK(weir_stream_mark(ctx->stream, &mark));
   weir_record *record = &buffer->record;
   for (record->count = 0; record->count < record->capacity; record->count++)
-    record->entries[record->count] = (weir_pending){weir_buffer_range(buffer), mark, .writes = false};
+    record->entries[record->count] =
+        (weir_pending){weir_buffer_range(buffer), mark, .writes = false};
   weir_buffer_release(buffer);
   weir_work work = {.stream = ctx->stream};
   OK(weir_work_scratch(&work, KIB, &(void *){NULL}));

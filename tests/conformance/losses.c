@@ -160,18 +160,3 @@ Test(losses, a_download_that_a_synchronize_saw_end_outlives_its_gpu) {
   CHECK(maps_to_pattern(pinned, 2));
   RELEASE(pinned, device);
 }
-
-Test(losses, a_relay_whose_own_gpu_is_lost_does_not_write_into_the_blocks_next_user) {
-  sim_set_peer_access(false);
-  weir_context *dying = new_context(weir_cuda(0)), *alive = new_context(weir_cuda(1));
-  weir_tensor *src = new_pattern(weir_cuda(0), BYTES, 1), *dst = new_unallocated(WEIR_UINT8);
-  weir_tensor *good = new_pattern(weir_cuda(1), BYTES, 2), *next = new_unallocated(WEIR_UINT8);
-  OK(weir_tensor_copy_from(dst, src, weir_cuda(1), dying));
-  RELEASE(dst);
-  sim_lose_device(0);
-  OK(weir_tensor_copy_from(next, good, weir_cuda(1), alive));
-  CHECK_PATTERN(next, 2, alive);
-  RELEASE(src, good, next);
-  weir_context_release(dying);
-  weir_context_release(alive);
-}

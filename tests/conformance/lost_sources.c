@@ -71,6 +71,14 @@ TestEachWay(a_synchronize_reports_the_loss_once) {
   check_is_lost();
 }
 
+Test(lost_sources, a_synchronize_reports_the_loss_of_a_later_copy) {
+  set_up(RELAY);
+  OK(copy_in_place(dst, src, ctx));
+  OK(weir_context_synchronize(ctx));
+  a_synchronize_reports_the_loss_once();
+  tear_down();
+}
+
 TestEachWay(a_synchronized_copy_outlives_its_source) {
   OK(copy_in_place(dst, src, ctx));
   OK(weir_context_synchronize(ctx));
