@@ -49,14 +49,28 @@ weir_candidates weir_cache_find(const weir_cache *cache, size_t least, size_t mo
   return found;
 }
 
-int weir_cache_take_idle(weir_cache *cache, size_t wanted, int64_t latest,
+static weir_buffer *first_from(const weir_cache *cache, int bin) {
+  while (bin >= 0 && TAILQ_EMPTY(&cache->bins[bin].blocks)) bin--;
+  return bin >= 0 ? TAILQ_FIRST(&cache->bins[bin].blocks) : NULL;
+}
+
+/* The first block if `buffer` is NULL. */
+static weir_buffer *after(const weir_cache *cache, const weir_buffer *buffer, weir_order order) {
+  if (order == WEIR_OLDEST_FIRST)
+    return buffer ? TAILQ_NEXT(buffer, by_age) : TAILQ_FIRST(&cache->by_age);
+  if (buffer && TAILQ_NEXT(buffer, link)) return TAILQ_NEXT(buffer, link);
+  return first_from(cache, (buffer ? bin_of(buffer->capacity) : WEIR_BINS) - 1);
+}
+
+int weir_cache_take_idle(weir_cache *cache, weir_order order, size_t wanted, int64_t latest,
                          weir_buffer_list *taken) {
   weir_stalls stalls = {.count = 0};
   size_t before = cache->bytes;
   int busy = 0;
-  for (weir_buffer *buffer = TAILQ_FIRST(&cache->by_age), *next;
-       buffer && buffer->released_at <= latest && before - cache->bytes < wanted; buffer = next) {
-    next = TAILQ_NEXT(buffer, by_age);
+  for (weir_buffer *buffer = after(cache, NULL, order), *next;
+       buffer && before - cache->bytes < wanted; buffer = next) {
+    next = after(cache, buffer, order);
+    if (buffer->released_at > latest) continue;
     if (weir_record_is_idle(&buffer->record, NULL, &stalls)) {
       weir_cache_remove(cache, buffer);
       TAILQ_INSERT_TAIL(taken, buffer, link);

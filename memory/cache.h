@@ -36,9 +36,14 @@ weir_candidates weir_cache_find(const weir_cache *cache, size_t least, size_t mo
 /* The capacity that suits every size in the bin of `capacity`, at most an eighth more than any. */
 size_t weir_cache_bin_end(size_t capacity);
 
-/* Moves idle blocks released by `latest` to `taken`, oldest first, until `wanted` bytes are there.
- * Returns the number of busy blocks that were passed over and could be waited for. */
-int weir_cache_take_idle(weir_cache *cache, size_t wanted, int64_t latest, weir_buffer_list *taken);
+/* The oldest blocks are the likeliest to be useless. But where a loop's blocks don't all fit, the
+ * oldest is the one needed next, and giving up the largest costs the fewest misses. */
+typedef enum weir_order { WEIR_OLDEST_FIRST, WEIR_LARGEST_FIRST } weir_order;
+
+/* Moves idle blocks released by `latest` to `taken`, until `wanted` bytes are there. Returns the
+ * number of busy blocks that were passed over and could be waited for. */
+int weir_cache_take_idle(weir_cache *cache, weir_order order, size_t wanted, int64_t latest,
+                         weir_buffer_list *taken);
 
 /* Notes blocks that are being freed on a guess. Recall tells how many of their bytes a request
  * shows to have been needed after all, and forgets those. */

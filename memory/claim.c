@@ -102,10 +102,14 @@ static bool is_inherited(const weir_work *work, const struct weir_wait *wait) {
          wait->mark.timeline->device != work->stream->place.device;
 }
 
-static weir_status reserve_inherited(const weir_work *work) {
+static weir_status prepare_to_inherit(const weir_work *work) {
+  const weir_waits *waits = work->waits;
   int inherited = 0;
-  for (int i = 0; i < work->waits->count; i++)
-    inherited += is_inherited(work, &work->waits->items[i]);
+  for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
+    if (!is_inherited(work, wait)) continue;
+    WEIR_TRY(weir_timeline_follow(work->stream->timeline, wait->mark));
+    inherited++;
+  }
   for (size_t i = 0; i < work->count && inherited > 0; i++)
     if (work->accesses[i].writes) WEIR_TRY(reserve(&work->accesses[i], 1 + inherited));
   return WEIR_OK;
@@ -131,7 +135,7 @@ static weir_status claim_all(weir_work *work) {
   size_t claimed = 0;
   while (claimed < work->count && (status = claim(work, &work->accesses[claimed])) == WEIR_OK)
     claimed++;
-  if (status == WEIR_OK) status = reserve_inherited(work);
+  if (status == WEIR_OK) status = prepare_to_inherit(work);
   if (status != WEIR_OK) {
     while (claimed > 0) unclaim(&work->accesses[--claimed]);
     return status;
@@ -160,18 +164,22 @@ weir_status weir_work_depend(weir_work *work, weir_mark mark) {
   int count = work->waits->count;
   WEIR_TRY(add_wait(work->waits, mark, true));
   weir_lock();
-  weir_status status = reserve_inherited(work);
+  weir_status status = prepare_to_inherit(work);
   weir_unlock();
   if (status != WEIR_OK) work->waits->count = count;
   return status;
 }
 
+/* Work on the buffer's own GPU is entered as a write like any other: a relay's helper is one. */
 static void inherit_marks(const weir_work *work, const weir_access *access) {
+  weir_buffer *buffer = access->buffer;
   const weir_waits *waits = work->waits;
-  for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++)
-    if (is_inherited(work, wait))
-      weir_record_add(&access->buffer->record,
-                      (weir_pending){access->range, wait->mark, .writes = true, .inherited = true});
+  for (const struct weir_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
+    if (!is_inherited(work, wait)) continue;
+    bool is_far = !weir_place_equal(buffer->place, weir_cuda(wait->mark.timeline->device));
+    weir_record_add(&buffer->record,
+                    (weir_pending){access->range, wait->mark, .writes = true, .inherited = is_far});
+  }
 }
 
 void weir_work_unclaim(weir_work *work, const weir_mark *mark) {

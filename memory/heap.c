@@ -91,7 +91,7 @@ static void discard(const heap *self, weir_buffer_list *blocks) {
 /* Frees what weir_cache_take_idle takes, and tells if that was anything. Drops the lock. */
 static bool evict(heap *self, size_t wanted, int64_t latest, int *busy) {
   weir_buffer_list idle = TAILQ_HEAD_INITIALIZER(idle);
-  *busy = weir_cache_take_idle(&self->cache, wanted, latest, &idle);
+  *busy = weir_cache_take_idle(&self->cache, WEIR_LARGEST_FIRST, wanted, latest, &idle);
   bool any = !TAILQ_EMPTY(&idle);
   discard(self, &idle);
   return any;
@@ -114,11 +114,12 @@ static void shed(heap *self) {
   int64_t now = weir_now();
   if (now - self->swept_at >= STALE_NS / 10) {
     self->swept_at = now;
-    weir_cache_take_idle(&self->cache, SIZE_MAX, now - STALE_NS, &stale);
+    weir_cache_take_idle(&self->cache, WEIR_OLDEST_FIRST, SIZE_MAX, now - STALE_NS, &stale);
   }
   size_t allowed = allowed_to_hold(self);
+  weir_order order = self->regretted < self->quarter ? WEIR_OLDEST_FIRST : WEIR_LARGEST_FIRST;
   if (held(self) > allowed)
-    weir_cache_take_idle(&self->cache, held(self) - allowed, INT64_MAX, &excess);
+    weir_cache_take_idle(&self->cache, order, held(self) - allowed, INT64_MAX, &excess);
   weir_cache_remember(&self->cache, &excess);
   TAILQ_CONCAT(&stale, &excess, link);
   discard(self, &stale);
@@ -169,7 +170,8 @@ static weir_status allocate(heap *self, size_t size, const weir_timeline *user, 
   size_t capacity = weir_block_capacity(self->place, size);
   weir_failure refusal; /* the system's, since we last freed something */
   refusal.status = WEIR_OK;
-  bool blas_trimmed = !weir_is_gpu(self->place), may_pad = true;
+  bool blas_trimmed = !weir_is_gpu(self->place);
+  bool may_pad = self->limit / 4 >= self->quarter; /* a lowered limit may be an exact fit */
   for (int64_t since = 0;;) {
     if (self->in_use + capacity > self->limit) return exhausted(self, size, "over the limit");
     size_t most = smaller(larger(capacity, size + size / 8), self->limit - self->in_use);

@@ -109,7 +109,7 @@ bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
                          weir_stalls *stalls) {
   for (int i = record->count - 1; i >= 0; i--) {
     weir_mark mark = record->entries[i].mark;
-    if (mark.timeline == except || (except && record->entries[i].inherited)) continue;
+    if (mark.timeline == except || record->entries[i].inherited) continue;
     if (poll_once(stalls, mark) == WEIR_PENDING) return false;
   }
   return true;
@@ -124,9 +124,9 @@ weir_mark weir_record_cpu_work(const weir_record *record) {
 }
 
 void weir_record_forget_data(weir_record *record) {
-  for (weir_pending lost; weir_record_take_lost(record, &lost);) continue;
-  for (int i = 0; i < record->count; i++)
-    record->entries[i].writes &= !record->entries[i].inherited;
+  for (int i = record->count - 1; i >= 0; i--)
+    if (record->entries[i].inherited || weir_mark_progress(record->entries[i].mark) == WEIR_LOST)
+      remove_entry(record, i);
 }
 
 bool weir_record_take_lost(weir_record *record, weir_pending *out) {

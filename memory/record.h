@@ -10,7 +10,7 @@ typedef struct weir_pending {
   weir_mark mark;
   bool writes;
   bool whole;     /* it writes every byte of the range, after all conflicting work */
-  bool inherited; /* another GPU's work that fed a write, which also has an entry and ends later */
+  bool inherited; /* it never touches the range, but the data there is lost if it is */
 } weir_pending;
 
 typedef struct weir_record {
@@ -34,7 +34,7 @@ typedef struct weir_stalls {
   int count;
 } weir_stalls;
 
-/* Tells whether no work is pending. Given `except`, its work and inherited entries don't count. */
+/* Tells whether no work on the memory is pending, other than on `except`, which may be NULL. */
 bool weir_record_is_idle(const weir_record *record, const weir_timeline *except,
                          weir_stalls *stalls);
 

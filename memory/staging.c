@@ -38,8 +38,11 @@ typedef struct survey {
   weir_mark oldest;             /* of this stream's */
 } survey;
 
+/* A relay's helper on another GPU may still be using the slot of a lost stream. */
 static bool is_idle(const weir_slot *slot) {
-  return !slot->leased && weir_mark_progress(slot->mark) != WEIR_PENDING;
+  if (slot->leased) return false;
+  weir_progress progress = weir_mark_progress(slot->mark);
+  return progress == WEIR_LOST ? !weir_timeline_is_led(slot->mark.timeline) : progress == WEIR_DONE;
 }
 
 static bool has_room(const weir_slot *slot, const request *want) {
@@ -183,7 +186,8 @@ size_t weir_staging_bytes(void) { return (size_t)(allocated * WEIR_SLOT_BYTES); 
 void weir_staging_trim(void) {
   for (weir_slot *slot = slots; slot < slots + WEIR_SLOTS; slot++) {
     weir_lock();
-    char *data = !slot->leased && weir_mark_poll(slot->mark) != WEIR_PENDING ? slot->data : NULL;
+    weir_mark_poll(slot->mark);
+    char *data = is_idle(slot) ? slot->data : NULL;
     if (data) {
       slot->data = NULL;
       allocated--;

@@ -168,12 +168,10 @@ static void run_waiter(weir_task *task) {
 
 weir_status weir_stream_wait_mark(weir_stream *stream, weir_mark mark) {
   if (mark.timeline == stream->timeline || weir_mark_progress(mark) == WEIR_DONE) return WEIR_OK;
-  if (!stream->queue) {
-    int from = mark.timeline->device, device = stream->place.device;
-    if (from == WEIR_HOST) return weir_mark_wait(mark);
-    WEIR_TRY(weir_mark_hold(mark, device, stream->handle));
-    return from == device ? WEIR_OK : weir_timeline_follow(stream->timeline, mark);
-  }
+  if (!stream->queue)
+    return mark.timeline->device == WEIR_HOST
+               ? weir_mark_wait(mark)
+               : weir_mark_hold(mark, stream->place.device, stream->handle);
   WEIR_TRY(weir_queue_prepare(stream->queue));
   waiter *task = malloc(sizeof *task);
   if (!task) return WEIR_OUT_OF_MEMORY("a wait");

@@ -60,7 +60,7 @@ void weir_timeline_note(weir_timeline *timeline, weir_status status) {
   pthread_mutex_unlock(&timeline->lock);
 }
 
-/* The latest step that was waited for on one other timeline, or 0 once its loss was reported. */
+/* The latest step that was followed on one other timeline, or 0 once its loss was reported. */
 typedef struct weir_leader {
   weir_mark mark;
   struct weir_leader *next;
@@ -77,6 +77,19 @@ weir_status weir_timeline_follow(weir_timeline *timeline, weir_mark mark) {
   if (leader && mark.step > leader->mark.step) leader->mark = mark;
   pthread_mutex_unlock(&timeline->lock);
   return leader ? WEIR_OK : WEIR_OUT_OF_MEMORY("a wait for another GPU");
+}
+
+bool weir_timeline_is_led(weir_timeline *timeline) {
+  bool pending = false;
+  pthread_mutex_lock(&timeline->lock);
+  for (weir_leader *leader = timeline->leaders; leader && !pending; leader = leader->next) {
+    weir_mark mark = leader->mark;
+    pthread_mutex_unlock(&timeline->lock);
+    pending = weir_mark_poll(mark) == WEIR_PENDING;
+    pthread_mutex_lock(&timeline->lock);
+  }
+  pthread_mutex_unlock(&timeline->lock);
+  return pending;
 }
 
 weir_status weir_timeline_report(weir_timeline *timeline) {
@@ -103,8 +116,7 @@ weir_status weir_timelines_finish(int device) {
   weir_unlock();
   for (weir_timeline *timeline = first; timeline; timeline = timeline->next) {
     if (timeline->device != device || timeline->generation != weir_generation) continue;
-    if (device == WEIR_HOST) WEIR_TRY(weir_mark_wait(weir_timeline_end(timeline)));
-    weir_mark_poll(weir_timeline_end(timeline)); /* or a later loss would take this work too */
+    WEIR_TRY(weir_mark_wait(weir_timeline_end(timeline)));
     weir_failure_keep(&failure, weir_timeline_report(timeline));
   }
   return weir_failure_raise(&failure);

@@ -50,16 +50,17 @@ static inline weir_mark weir_timeline_end(weir_timeline *timeline) {
 /* Notes that a mark's step, and so every earlier one, is done. */
 void weir_mark_complete(weir_mark mark);
 
-/* Notes that a GPU's stream waits for a mark of another GPU. The stream goes on if that one is
- * lost, so the next weir_timeline_report asks about the mark. */
+/* Notes that a GPU stream's work is fed by a mark of another GPU. Either GPU goes on if the other
+ * is lost, so weir_timeline_report asks about the mark, and `is_led` tells if any is still pending.
+ */
 weir_status weir_timeline_follow(weir_timeline *timeline, weir_mark mark);
+bool weir_timeline_is_led(weir_timeline *timeline);
 
 /* Keeps this thread's failure for the next weir_timeline_report. */
 void weir_timeline_note(weir_timeline *timeline, weir_status status);
 weir_status weir_timeline_report(weir_timeline *timeline);
 
-/* Waits for the CPU timelines if `device` is WEIR_HOST, or learns how far a GPU's have come, and
- * reports for all of that device's. */
+/* Waits for all of a device's timelines, or the CPU's for WEIR_HOST, and reports for them. */
 weir_status weir_timelines_finish(int device);
 
 /* Frees the BLAS handles of a GPU's finished, closed timelines. */

@@ -42,18 +42,28 @@ Test(books, a_record_forgets_no_work_that_is_entered_out_of_order) {
   }
 }
 
-/* A relay's helper may still be writing when the GPU of the relay's own mark is lost. */
-Test(books, an_inherited_mark_keeps_a_block_from_being_freed_or_written_too_soon) {
-  static weir_timeline helper = {.device = WEIR_HOST}, user;
-  weir_pending entry = {{0, 1}, {&helper, 1}, .writes = true, .inherited = true};
-  weir_record record;
-  weir_record_init(&record);
-  weir_record_add(&record, entry);
-  CHECK(weir_record_is_idle(&record, &user, &(weir_stalls){.count = 0}));
-  CHECK(!weir_record_is_idle(&record, NULL, &(weir_stalls){.count = 0}));
-  weir_record_forget_data(&record);
-  entry.writes = false;
-  CHECK(answers_for(&record, entry));
+Test(books, a_lost_streams_slot_stays_busy_while_another_gpu_may_use_it) {
+  weir_context *dying = new_context(weir_cuda(0)), *helper = new_context(weir_cuda(1));
+  weir_context *other = new_context(weir_cuda(1));
+  hold *held = hold_context(helper, HOLD_LONG_MS);
+  weir_mark helped, done;
+  weir_lease relayed, next;
+  OK(weir_staging_take(dying->stream, WEIR_SLOT_BYTES, &relayed));
+  OK(weir_stream_mark(helper->stream, &helped));
+  OK(weir_timeline_follow(dying->stream->timeline, helped));
+  OK(weir_stream_mark(dying->stream, &done));
+  weir_staging_return(relayed, done);
+  sim_lose_device(0);
+  FAILS(weir_mark_wait(done), WEIR_ERROR_DEVICE_LOST, "");
+  OK(weir_staging_take(other->stream, WEIR_SLOT_BYTES, &next));
+  CHECK(next.data != relayed.data);
+  hold_release(held);
+  OK(weir_context_synchronize(helper));
+  OK(weir_staging_take(other->stream, WEIR_SLOT_BYTES, &next));
+  CHECK(next.data == relayed.data);
+  weir_context_release(dying);
+  weir_context_release(helper);
+  weir_context_release(other);
 }
 
 /* The work's end can't fail, and its mark may supersede none of the entries. */

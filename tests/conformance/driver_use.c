@@ -138,6 +138,24 @@ Test(driver_use, a_block_gets_no_room_to_grow_on_a_device_that_has_none) {
   CHECK(stats_of(weir_cuda(0)).peak == 66 * MIB);
 }
 
+/* Sizes from `most` down, each too far from the last to share a block. Counts the misses. */
+static int64_t go_round(int64_t most, int count) {
+  sim_counters before = sim_count();
+  for (int64_t bytes = most; count-- > 0; bytes -= bytes / 6) {
+    RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(bytes)));
+    OK(weir_device_synchronize(weir_cuda(0)));
+  }
+  return calls_since(&before, SIM_ALLOCATE);
+}
+
+Test(driver_use, a_loop_whose_blocks_do_not_all_fit_misses_only_a_few) {
+  for (int round = 0; round < 4; round++) go_round(250 * MIB, 17); /* past the cache's bound */
+  CHECK(go_round(250 * MIB, 17) <= 4);
+  OK(weir_memory_set_limit(weir_cuda(0), 42 * MIB));
+  for (int round = 0; round < 4; round++) go_round(8 * MIB, 17);
+  CHECK(go_round(8 * MIB, 17) <= 4);
+}
+
 Test(driver_use, a_transfer_that_fails_midway_marks_its_destination) {
   weir_tensor *src = new_pattern(weir_cpu(), 24 * MIB, 1);
   weir_tensor *dst = new_pattern(weir_cuda(0), 24 * MIB, 2), *part = new_slice(dst, 0, 0, 1, 1);

@@ -160,3 +160,34 @@ Test(losses, a_download_that_a_synchronize_saw_end_outlives_its_gpu) {
   CHECK(maps_to_pattern(pinned, 2));
   RELEASE(pinned, device);
 }
+
+Test(losses, the_helpers_of_lost_relays_do_not_write_over_later_data) {
+  sim_set_peer_access(false);
+  weir_context *dying[] = {new_context(weir_cuda(1)), new_context(weir_cuda(1))};
+  weir_tensor *src = new_pattern(weir_cuda(1), BYTES, 1),
+              *dst = new_pattern(weir_cuda(0), BYTES, 2);
+  weir_tensor *good = new_pattern(weir_cuda(0), BYTES, 3);
+  for (int i = 0; i < COUNT(dying); i++) OK(copy_in_place(dst, src, dying[i]));
+  sim_lose_device(1);
+  check_is_lost(dst);
+  OK(copy_in_place(dst, good, NULL));
+  CHECK_PATTERN(dst, 3, NULL);
+  sim_drain();
+  CHECK_PATTERN(dst, 3, NULL);
+  RELEASE(src, dst, good);
+  for (int i = 0; i < COUNT(dying); i++) weir_context_release(dying[i]);
+}
+
+Test(losses, a_lost_reader_is_nothing_to_the_stream_that_overwrites_its_input) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1);
+  weir_tensor *dying = new_pattern(weir_cuda(1), BYTES, 2);
+  weir_tensor *alive = new_pattern(weir_cuda(0), BYTES, 3);
+  OK(copy_in_place(dying, pinned, NULL));
+  OK(copy_in_place(pinned, alive, ctx));
+  sim_lose_device(1);
+  OK(weir_context_synchronize(ctx));
+  CHECK(maps_to_pattern(pinned, 3));
+  RELEASE(pinned, dying, alive);
+  weir_context_release(ctx);
+}
