@@ -138,6 +138,14 @@ Test(driver_use, a_block_gets_no_room_to_grow_on_a_device_that_has_none) {
   CHECK(stats_of(weir_cuda(0)).peak == 66 * MIB);
 }
 
+Test(driver_use, a_block_gets_no_room_to_grow_past_the_default_limit) {
+  sim_set_device_bytes(134 * MIB);
+  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(64 * MIB)));
+  sim_set_device_bytes(SIM_MAX_DEVICE_BYTES); /* so that the driver wouldn't refuse */
+  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(66 * MIB)));
+  CHECK(stats_of(weir_cuda(0)).peak == (64 + 66) * MIB);
+}
+
 /* Sizes from `most` down, each too far from the last to share a block. Counts the misses. */
 static int64_t go_round(int64_t most, int count) {
   sim_counters before = sim_count();

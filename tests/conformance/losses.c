@@ -1,6 +1,7 @@
 /* Work that a dying GPU never finishes, on the simulator, which can lose one GPU of two. */
 #include "check.h"
 #include "sim.h"
+#include "stream.h"
 
 TestSuite(losses, .timeout = TIMEOUT);
 
@@ -164,14 +165,18 @@ Test(losses, a_download_that_a_synchronize_saw_end_outlives_its_gpu) {
 Test(losses, the_helpers_of_lost_relays_do_not_write_over_later_data) {
   sim_set_peer_access(false);
   weir_context *dying[] = {new_context(weir_cuda(1)), new_context(weir_cuda(1))};
+  weir_tensor *good = new_pattern(weir_cuda(0), BYTES, 3); /* first, so that no slot keeps it */
   weir_tensor *src = new_pattern(weir_cuda(1), BYTES, 1),
               *dst = new_pattern(weir_cuda(0), BYTES, 2);
-  weir_tensor *good = new_pattern(weir_cuda(0), BYTES, 3);
+  weir_stream *helper = NULL;
+  OK(weir_stream_partner(dying[0]->stream, 0, &helper));
+  gpu_hold *held = gpu_hold_stream(0, helper->handle, HOLD_BRIEF_MS);
   for (int i = 0; i < COUNT(dying); i++) OK(copy_in_place(dst, src, dying[i]));
   sim_lose_device(1);
   check_is_lost(dst);
   OK(copy_in_place(dst, good, NULL));
   CHECK_PATTERN(dst, 3, NULL);
+  gpu_release(held);
   sim_drain();
   CHECK_PATTERN(dst, 3, NULL);
   RELEASE(src, dst, good);
