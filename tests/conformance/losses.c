@@ -9,6 +9,12 @@ TestSuite(losses, .timeout = TIMEOUT);
  */
 enum { BYTES = 256 };
 
+static void check_is_lost(const weir_tensor *tensor) {
+  char bytes[BYTES];
+  FAILS(weir_tensor_to_array(tensor, bytes, WEIR_UINT8, BYTES, NULL), WEIR_ERROR_DEVICE_LOST,
+        "sticky");
+}
+
 static weir_tensor *lose_a_download(void) {
   weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 1);
   weir_tensor *device = new_pattern(weir_cuda(0), BYTES, 2);
@@ -69,8 +75,7 @@ Test(losses, a_live_gpu_does_not_pass_on_lost_data) {
   OK(copy_in_place(alive, pinned, NULL));
   OK(weir_tensor_copy_from(further, alive, weir_cuda(0), NULL));
   sim_lose_device(1);
-  char bytes[BYTES];
-  FAILS(weir_tensor_to_array(further, bytes, WEIR_UINT8, BYTES, NULL), WEIR_ERROR_DEVICE_LOST, "");
+  check_is_lost(further);
   RELEASE(pinned, alive, dying, further);
 }
 
@@ -124,12 +129,6 @@ Test(losses, a_copy_into_mapped_memory_reports_lost_data) {
   sim_lose_device(1);
   FAILS(copy_in_place(mapped, alive, NULL), WEIR_ERROR_DEVICE_LOST, "sticky");
   RELEASE(pinned, mapped, alive, dying);
-}
-
-static void check_is_lost(const weir_tensor *tensor) {
-  char bytes[BYTES];
-  FAILS(weir_tensor_to_array(tensor, bytes, WEIR_UINT8, BYTES, NULL), WEIR_ERROR_DEVICE_LOST,
-        "sticky");
 }
 
 static weir_tensor *downloaded;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../support/random.h"
 #include "base.h"
 #include "convert.h"
 #include "gpu.h"
@@ -23,16 +24,9 @@ static weir_status launch(int device, void *stream, const weir_launch *call) {
 
 const weir_driver_table weir_driver = {.launch = launch};
 
-static uint64_t random_state;
+static rng chance;
 
-static uint64_t random_bits(void) {
-  uint64_t bits = random_state += 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
-  bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
-  return bits ^ bits >> 32;
-}
-
-static int64_t below(int64_t limit) { return (int64_t)(random_bits() % (uint64_t)limit); }
+static int64_t below(int64_t limit) { return rng_between(&chance, 0, limit - 1); }
 static bool one_in(int64_t count) { return below(count) == 0; }
 
 /* Random bytes, of which only those from `begin` to `end` may be touched. */
@@ -46,7 +40,7 @@ static region region_create(int64_t offset, int64_t used) {
               GUARD + offset + used};
   r.bytes = aligned_alloc(GUARD, (size_t)r.size);
   cr_assert_not_null(r.bytes);
-  for (int64_t i = 0; i < r.size; i += 8) memcpy(r.bytes + i, &(uint64_t){random_bits()}, 8);
+  for (int64_t i = 0; i < r.size; i += 8) memcpy(r.bytes + i, &(uint64_t){rng_next(&chance)}, 8);
   return r;
 }
 
@@ -134,7 +128,7 @@ static void reference_copy(const weir_loop *loop, int rank, char *dst, const cha
 }
 
 static void check_copy(uint64_t seed, family kind) {
-  random_state = seed;
+  chance.state = seed;
   weir_loop loop = {0};
   choose_dtypes(&loop);
   choose_shape(&loop, kind);

@@ -15,6 +15,7 @@ emulated_gpu = static_library('weir-emulated-gpu', 'gpu.cpp',
 )
 
 test('emulated', executable('weir-tests-emulated', 'copy_kernels.c', cuda_copy_planning,
+  '../support/random.c',
   include_directories: emulated_includes,
   link_with: [emulated_gpu, core_libs],
   link_language: 'c',

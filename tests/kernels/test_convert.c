@@ -121,18 +121,18 @@ Test(cpu_convert, narrow_floats_follow_their_definition_and_round_at_the_midpoin
 
 /* Every value of a narrow type. For a wide one, a few random leading bits give exact values, ties
  * and limits of the narrower types, and their neighbours are one away. */
-static uint64_t sample(weir_dtype dtype, int index, uint64_t *seed) {
+static uint64_t sample(weir_dtype dtype, int index, rng *random) {
   int bits = weir_format_of(dtype).bits;
   if (bits <= 16) return index;
-  uint64_t value = random_bits(seed) >> random_below(seed, 64) << random_below(seed, 64);
-  if (index % 3 == 0) value = random_bits(seed) << random_below(seed, bits);
+  uint64_t value = rng_next(random) >> rng_between(random, 0, 63) << rng_between(random, 0, 63);
+  if (index % 3 == 0) value = rng_next(random) << rng_between(random, 0, bits - 1);
   if (index % 3 == 1 && weir_format_of(dtype).fraction > 0)
-    value = from_double(ldexp((double)(random_bits(seed) >> (39 + random_below(seed, 25))),
-                              (int)random_below(seed, 300) - 170),
+    value = from_double(ldexp((double)(rng_next(random) >> (39 + rng_between(random, 0, 24))),
+                              (int)rng_between(random, 0, 299) - 170),
                         dtype);
-  if (random_below(seed, 2))
+  if (rng_between(random, 0, 1))
     value = weir_format_of(dtype).fraction ? value ^ 1ULL << (bits - 1) : -value;
-  return value + random_below(seed, 3) - 1;
+  return value + rng_between(random, 0, 2) - 1;
 }
 
 static void compare_variants(weir_dtype from, weir_dtype to, const char *src, int64_t count) {
@@ -154,12 +154,12 @@ static void compare_all_pairs(int wide_samples) {
   static char src[8 * SAMPLES];
   if (!weir_isas[1] || !weir_isas[1]->is_supported())
     cr_skip_test("this CPU has no vector variant");
-  uint64_t seed = 1;
+  rng random = {1};
   FOR_EACH_REAL(from) {
     size_t size = weir_dtype_size(from);
     int count = size == 1 ? 256 : size == 2 ? SAMPLES : wide_samples;
     for (int i = 0; i < count; i++)
-      memcpy(src + i * size, &(uint64_t){sample(from, i, &seed)}, size);
+      memcpy(src + i * size, &(uint64_t){sample(from, i, &random)}, size);
     FOR_EACH_REAL(to) {
       if (from != to) compare_variants(from, to, src, count);
     }

@@ -18,9 +18,9 @@ typedef struct layout {
   int64_t origin, bytes;
 } layout;
 
-static void shuffle_axes(int *order, int rank, uint64_t *seed) {
+static void shuffle_axes(int *order, int rank, rng *random) {
   for (int i = 0; i < rank; i++) {
-    int other = (int)random_below(seed, i + 1);
+    int other = (int)rng_between(random, 0, i);
     order[i] = i;
     order[i] = order[other];
     order[other] = i;
@@ -28,35 +28,38 @@ static void shuffle_axes(int *order, int rank, uint64_t *seed) {
 }
 
 /* Thin axes, and long ones that share what is left of about `count` elements. */
-static weir_view random_shape(int64_t count, uint64_t *seed) {
-  weir_view view = {.rank = 1 + (int)random_below(seed, 1 + random_below(seed, WEIR_MAX_RANK))};
+static weir_view random_shape(int64_t count, rng *random) {
+  weir_view view = {.rank =
+                        1 + (int)rng_between(random, 0, rng_between(random, 0, WEIR_MAX_RANK - 1))};
   for (int i = 0; i < view.rank; i++) view.shape[i] = 1;
   for (int64_t now = 1; now < count;) {
-    int64_t *size = &view.shape[random_below(seed, view.rank)];
-    int64_t grown = *size + 1 + random_below(seed, *size);
+    int64_t *size = &view.shape[rng_between(random, 0, view.rank - 1)];
+    int64_t grown = *size + 1 + rng_between(random, 0, *size - 1);
     now = now / *size * grown;
     *size = grown;
   }
-  int thin = (int)random_below(seed, view.rank), other = (int)random_below(seed, view.rank);
-  if (thin != other && random_below(seed, 2)) {
-    int64_t size = 2 + random_below(seed, 4);
+  int thin = (int)rng_between(random, 0, view.rank - 1),
+      other = (int)rng_between(random, 0, view.rank - 1);
+  if (thin != other && rng_between(random, 0, 1)) {
+    int64_t size = 2 + rng_between(random, 0, 3);
     view.shape[other] = view.shape[other] * view.shape[thin] / size + 1;
     view.shape[thin] = size;
   }
   return view;
 }
 
-static layout random_layout(weir_view view, weir_dtype dtype, bool may_repeat, uint64_t *seed) {
+static layout random_layout(weir_view view, weir_dtype dtype, bool may_repeat, rng *random) {
   int order[WEIR_MAX_RANK];
-  shuffle_axes(order, view.rank, seed);
+  shuffle_axes(order, view.rank, random);
   int64_t size = (int64_t)weir_dtype_size(dtype), next = 1, odds = 2L * view.rank + 1;
   layout out = {view, 0, size};
   out.view.dtype = dtype;
   for (int i = 0; i < view.rank; i++) {
     int64_t extent = view.shape[order[i]];
-    if (random_below(seed, odds) == 0) next += 1 + random_below(seed, 2); /* a step, or padding */
-    int64_t stride = may_repeat && random_below(seed, 2 * odds) == 0 ? 0 : next;
-    bool reversed = random_below(seed, odds) == 0;
+    if (rng_between(random, 0, odds - 1) == 0)
+      next += 1 + rng_between(random, 0, 1); /* a step, or padding */
+    int64_t stride = may_repeat && rng_between(random, 0, 2 * odds - 1) == 0 ? 0 : next;
+    bool reversed = rng_between(random, 0, odds - 1) == 0;
     out.view.strides[order[i]] = reversed ? -stride : stride;
     out.bytes += (extent - 1) * stride * size;
     if (reversed) out.origin += (extent - 1) * stride * size;
@@ -83,18 +86,18 @@ static void copy_each(const weir_view *dst, const weir_view *src, int axis, char
 
 /* Copies with every variant, and in parallel. Faults follow a read outside the source's range. */
 static void check_copy(layout dst, layout src, uint64_t seed) {
-  uint64_t state = seed;
+  rng random = {seed};
   int64_t page = sysconf(_SC_PAGESIZE), room = weir_round_up(src.bytes + 1, page);
   char *mapping = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   cr_assert(mapping != MAP_FAILED && mprotect(mapping + page, room, PROT_READ | PROT_WRITE) == 0);
   for (int64_t at = 0; at < room; at += 8)
-    memcpy(mapping + page + at, &(uint64_t){random_bits(&state)}, 8);
+    memcpy(mapping + page + at, &(uint64_t){rng_next(&random)}, 8);
   const int64_t starts[] = {0, room - src.bytes, 1};
   src.view.data = mapping + page + starts[seed % 3] + src.origin;
 
   int64_t bytes = dst.bytes + 2 * GUARD_BYTES;
   int64_t start = dst.origin + GUARD_BYTES -
-                  (seed % 4 ? 16 * random_below(&state, 4) : random_below(&state, 64));
+                  (seed % 4 ? 16 * rng_between(&random, 0, 3) : rng_between(&random, 0, 63));
   char *expected = malloc(2 * bytes + GUARD_BYTES);
   cr_assert_not_null(expected);
   char *got = expected + weir_round_up(bytes, GUARD_BYTES);
@@ -120,16 +123,18 @@ static void check_copy(layout dst, layout src, uint64_t seed) {
 /* Copies from `least` to `most` bytes, with as many small ones as large. */
 static void check_random_copies(int copies, int64_t least, int64_t most) {
   for (int i = 0; i < copies; i++) {
-    uint64_t seed = least + i, state = seed;
-    weir_dtype from = (weir_dtype)(WEIR_BOOL + random_below(&state, WEIR_DTYPE_COUNT - 1)),
+    uint64_t seed = least + i;
+    rng random = {seed};
+    weir_dtype from = (weir_dtype)(WEIR_BOOL + rng_between(&random, 0, WEIR_DTYPE_COUNT - 2)),
                to = from;
-    if (from < WEIR_COMPLEX64 && random_below(&state, 2))
-      to = (weir_dtype)(WEIR_BOOL + random_below(&state, WEIR_COMPLEX64 - 1));
-    int64_t bytes = least + (random_below(&state, most - least) >> random_below(&state, 6));
+    if (from < WEIR_COMPLEX64 && rng_between(&random, 0, 1))
+      to = (weir_dtype)(WEIR_BOOL + rng_between(&random, 0, WEIR_COMPLEX64 - 2));
+    int64_t bytes =
+        least + (rng_between(&random, 0, most - least - 1) >> rng_between(&random, 0, 5));
     int64_t size = weir_max((int64_t)weir_dtype_size(from), (int64_t)weir_dtype_size(to));
-    weir_view shape = random_shape(bytes / size, &state);
-    layout dst = random_layout(shape, to, false, &state);
-    check_copy(dst, random_layout(shape, from, true, &state), seed);
+    weir_view shape = random_shape(bytes / size, &random);
+    layout dst = random_layout(shape, to, false, &random);
+    check_copy(dst, random_layout(shape, from, true, &random), seed);
   }
 }
 
