@@ -2,7 +2,7 @@
 #ifndef WEIR_CAPTURE_H
 #define WEIR_CAPTURE_H
 
-#include "work.h"
+#include "order/work.h"
 
 /* Fails unless copies and ops can be dispatched on the context. */
 weir_status weir_dispatch_check(const weir_context *context);

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <weir/graph.h>
 
+#include "base/trace.h"
 #include "capture.h"
-#include "trace.h"
 
 struct weir_graph {
   weir_context *context;

@@ -12,14 +12,15 @@ foreach folder : ['platform', 'platform/include', 'kernels', 'kernels/include']
 endforeach
 
 core_libs += static_library('weir-kernels',
-  'dtype.c',
-  'layout.c',
-  'loop.c',
-  'overlap.c',
+  'layout/box.c',
+  'layout/dtype.c',
+  'layout/loop.c',
+  'layout/overlap.c',
+  'layout/view.c',
   dependencies: kernels_dep,
   kwargs: layer,
 )
 
-subdir('cpu')
-subdir('cuda')
+subdir('copy/cpu')
+subdir('copy/cuda')
 subdir('ops')

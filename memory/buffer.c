@@ -13,12 +13,12 @@ weir_buffer *weir_buffer_new(weir_place place) {
   if (!buffer) return NULL;
   buffer->references = 1;
   buffer->place = place;
-  weir_record_init(&buffer->record);
+  weir_pending_init(&buffer->pending);
   return buffer;
 }
 
 void weir_buffer_free(weir_buffer *buffer) {
-  weir_record_free(&buffer->record);
+  weir_pending_free(&buffer->pending);
   free(buffer);
 }
 
@@ -36,7 +36,7 @@ void weir_buffer_release(weir_buffer *buffer) {
   }
   weir_stalls stalls = {.count = 0};
   weir_lock();
-  bool idle = !weir_kernel_stream && weir_record_is_idle(&buffer->record, NULL, &stalls);
+  bool idle = !weir_kernel_stream && weir_pending_is_idle(&buffer->pending, NULL, &stalls);
   if (!idle) {
     TAILQ_INSERT_TAIL(&leaving, buffer, link);
     leaving_count++;
@@ -55,7 +55,7 @@ void weir_buffers_collect(void) {
   weir_lock();
   for (weir_buffer *buffer = TAILQ_FIRST(&leaving), *next; buffer; buffer = next) {
     next = TAILQ_NEXT(buffer, link);
-    if (!weir_record_is_idle(&buffer->record, NULL, &stalls)) continue;
+    if (!weir_pending_is_idle(&buffer->pending, NULL, &stalls)) continue;
     TAILQ_REMOVE(&leaving, buffer, link);
     leaving_count--;
     TAILQ_INSERT_TAIL(&idle, buffer, link);

@@ -6,9 +6,9 @@
 
 #include <weir/memory.h>
 
-#include "damage.h"
-#include "record.h"
-#include "stream.h"
+#include "failure/damage.h"
+#include "order/pending.h"
+#include "stream/stream.h"
 
 /* A range that the host has mapped, `count` times. */
 typedef struct weir_mapping {
@@ -31,7 +31,7 @@ typedef struct weir_buffer {
   LIST_HEAD(, weir_mapping) mappings;
   int fenced_shares, home_shares; /* who outside weir can touch the memory */
   weir_stream *home;
-  weir_record record;
+  weir_pending_list pending;
   weir_damage damage;
   TAILQ_ENTRY(weir_buffer) link, by_age; /* once released */
   int64_t released_at;

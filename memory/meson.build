@@ -6,16 +6,16 @@ memory_dep = declare_dependency(
 )
 
 core_libs += static_library('weir-memory',
-  'blocks.c',
+  'alloc/blocks.c',
+  'alloc/cache.c',
+  'alloc/heap.c',
   'buffer.c',
-  'cache.c',
-  'claim.c',
-  'damage.c',
-  'heap.c',
-  'record.c',
+  'failure/damage.c',
+  'order/claim.c',
+  'order/pending.c',
+  'order/work.c',
   'share.c',
   'staging.c',
-  'work.c',
   dependencies: memory_dep,
   kwargs: layer,
 )

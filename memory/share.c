@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "work.h"
+#include "order/work.h"
 
 weir_status weir_share_options_read(const weir_share_options *given, weir_place place,
                                     weir_share_options *out) {
@@ -57,8 +57,8 @@ weir_status weir_buffer_wrap(char *data, size_t size, weir_place place,
   buffer->fenced_shares = options->sharing == WEIR_SHARE_FENCED;
   buffer->home_shares = options->sharing == WEIR_SHARE_STREAM;
   if (buffer->home_shares) buffer->home = weir_stream_retain(options->stream);
-  weir_record_add(&buffer->record,
-                  (weir_pending){weir_buffer_range(buffer), ready, true, .whole = true});
+  weir_pending_add(&buffer->pending,
+                   (weir_pending_entry){weir_buffer_range(buffer), ready, true, .whole = true});
   *out = buffer;
   return WEIR_OK;
 }

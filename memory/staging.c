@@ -1,6 +1,6 @@
 #include "staging.h"
 
-#include "blocks.h"
+#include "alloc/blocks.h"
 
 enum { RESERVED = 8, SMALL = 64 * 1024 };
 

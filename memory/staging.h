@@ -5,7 +5,7 @@
 #ifndef WEIR_STAGING_H
 #define WEIR_STAGING_H
 
-#include "stream.h"
+#include "stream/stream.h"
 
 #define WEIR_SLOT_BYTES (2 * WEIR_MIB)
 #define WEIR_SLOTS 64

@@ -4,8 +4,8 @@
 #ifndef WEIR_OP_KERNELS_H
 #define WEIR_OP_KERNELS_H
 
-#include "driver.h"
-#include "loop.h"
+#include "cuda/driver.h"
+#include "layout/loop.h"
 
 typedef enum weir_map_kind { WEIR_FILL, WEIR_RELU, WEIR_ADD, WEIR_MUL } weir_map_kind;
 
@@ -16,7 +16,7 @@ typedef struct weir_map {
 } weir_map;
 
 void weir_cpu_map(const weir_loop *loop, weir_map map);
-weir_status weir_cuda_map(const weir_gpu_queue *queue, const weir_loop *loop, weir_map map);
+weir_status weir_cuda_map(const weir_launch_target *queue, const weir_loop *loop, weir_map map);
 
 /* Sums WEIR_SRC over the axes on which WEIR_DST has a stride of 0. The loop is simplified with
  * WEIR_SRC leading. A long sum is split into parts, by its layout alone, and the parts' totals go
@@ -24,7 +24,7 @@ weir_status weir_cuda_map(const weir_gpu_queue *queue, const weir_loop *loop, we
 size_t weir_cpu_sum_scratch(const weir_loop *loop);
 void weir_cpu_sum(const weir_loop *loop, void *scratch);
 size_t weir_cuda_sum_scratch(const weir_loop *loop);
-weir_status weir_cuda_sum(const weir_gpu_queue *queue, const weir_loop *loop, void *scratch);
+weir_status weir_cuda_sum(const weir_launch_target *queue, const weir_loop *loop, void *scratch);
 
 /* The type that arithmetic is done in. */
 static inline weir_dtype weir_compute_dtype(weir_dtype dtype) {

@@ -1,5 +1,5 @@
 /* The driver table of a build without the CUDA Toolkit. */
-#include "base.h"
+#include "base/base.h"
 #include "driver.h"
 
 static weir_status count(int *found) {

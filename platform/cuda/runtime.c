@@ -3,7 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <string.h>
 
-#include "base.h"
+#include "base/base.h"
 #include "driver.h"
 
 /* Driver calls that the runtime lacks. Linking libcuda would stop programs without a driver. */

@@ -1,7 +1,7 @@
 /* Work that a dying GPU never finishes, on the simulator, which can lose one GPU of two. */
 #include "check.h"
 #include "sim.h"
-#include "stream.h"
+#include "stream/stream.h"
 
 TestSuite(losses, .timeout = TIMEOUT);
 

@@ -1,7 +1,7 @@
 /* A copy to GPU 0 whose data rests on work of GPU 1, in each way that it can, on the simulator. */
 #include "check.h"
-#include "dlpack_abi.h"
 #include "sim.h"
+#include "tensor/dlpack_abi.h"
 
 TestSuite(lost_sources, .timeout = TIMEOUT);
 

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <weir/weir.h>
 
-#include "blas.h"
-#include "dlpack_abi.h"
+#include "blas/blas.h"
 #include "sim.h"
+#include "tensor/dlpack_abi.h"
 
 enum { THREADS = 4, ROUNDS = 4000 };
 

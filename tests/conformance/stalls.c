@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "check.h"
-#include "dlpack_abi.h"
 #include "sim.h"
+#include "tensor/dlpack_abi.h"
 
 TestSuite(stalls, .timeout = TIMEOUT);
 

@@ -1,7 +1,7 @@
 /* Compiles, after DLPack's own header, only if weir's declarations agree with it. */
 #include <stddef.h>
 
-#include "dlpack_abi.h"
+#include "tensor/dlpack_abi.h"
 
 #define SAME(ours, theirs) _Static_assert((long)(ours) == (long)(theirs), #ours " isn't " #theirs)
 #define SAME_FIELD(ours, our_field, theirs, their_field)                                           \

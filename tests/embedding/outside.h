@@ -2,7 +2,7 @@
 #ifndef EMBEDDING_OUTSIDE_H
 #define EMBEDDING_OUTSIDE_H
 
-#include "../../framework/dlpack_abi.h"
+#include "../../framework/tensor/dlpack_abi.h"
 #include "check.h"
 
 #define BYTES (64 * KIB)

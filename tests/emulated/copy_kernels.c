@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "../support/random.h"
-#include "base.h"
-#include "convert.h"
+#include "base/base.h"
+#include "copy/convert.h"
 #include "gpu.h"
 
 TestSuite(cuda_kernels, .timeout = 300);
@@ -139,7 +139,7 @@ static void check_copy(uint64_t seed, family kind) {
 
   weir_loop_simplify(&loop, WEIR_DST);
   forbid_margins(&src);
-  weir_gpu_queue queue = {.multiprocessors = one_in(2) ? 1 : 132};
+  weir_launch_target queue = {.multiprocessors = one_in(2) ? 1 : 132};
   cr_assert_eq(weir_cuda_copy(&queue, &loop, one_in(2) ? -1 : (int)below(2)), WEIR_OK, "seed %d",
                (int)seed);
   cr_assert_eq(memcmp(dst.bytes, expected, (size_t)dst.size), 0, "seed %d", (int)seed);
@@ -205,7 +205,7 @@ Test(cuda_kernels, huge_copies_are_cut_into_parts) {
                     .axis = {{((int64_t)5 << 31) + 7, {2, 0}}}};
   memcpy(next_part, loop.data, sizeof next_part);
   on_launch = follow_parts;
-  cr_assert_eq(weir_cuda_copy(&(weir_gpu_queue){.multiprocessors = 1}, &loop, -1), WEIR_OK);
+  cr_assert_eq(weir_cuda_copy(&(weir_launch_target){.multiprocessors = 1}, &loop, -1), WEIR_OK);
   cr_assert_eq((uintptr_t)next_part[WEIR_DST] - (uintptr_t)memory, 2 * (uint64_t)loop.axis[0].size);
 }
 
@@ -224,7 +224,7 @@ static void check_segments(int count) {
     memcpy(expected[i] + dst[i].begin, segments[i].src, (size_t)bytes);
     forbid_margins(&src[i]);
   }
-  cr_assert_eq(weir_cuda_copy_segments(&(weir_gpu_queue){0}, segments, count), WEIR_OK);
+  cr_assert_eq(weir_cuda_copy_segments(&(weir_launch_target){0}, segments, count), WEIR_OK);
   for (int i = 0; i < count; i++) {
     cr_assert_eq(memcmp(dst[i].bytes, expected[i], (size_t)dst[i].size), 0,
                  "segment %d of %d, %zu bytes", i, count, segments[i].bytes);

@@ -6,7 +6,7 @@
 extern "C" {
 #include "gpu.h"
 }
-#include "convert.h"
+#include "copy/convert.h"
 
 #define DEVICE static inline
 #define KERNEL(name, type) static void name(const type &args)
@@ -72,9 +72,9 @@ DEVICE uint16_t narrow(float value, weir_dtype dtype) {
 DEVICE uint16_t to_float16(float value) { return narrow(value, WEIR_FLOAT16); }
 DEVICE uint16_t to_bfloat16(float value) { return narrow(value, WEIR_BFLOAT16); }
 
-#include "direct.cuh"
-#include "segments.cuh"
-#include "tiled.cuh"
+#include "copy/cuda/direct.cuh"
+#include "copy/cuda/segments.cuh"
+#include "copy/cuda/tiled.cuh"
 
 const void *const weir_cuda_kernels[WEIR_KERNEL_COUNT] = {
     (const void *)weir_copy_direct,

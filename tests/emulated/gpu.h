@@ -1,7 +1,7 @@
 #ifndef WEIR_EMULATED_GPU_H
 #define WEIR_EMULATED_GPU_H
 
-#include "arguments.h"
+#include "copy/cuda/arguments.h"
 
 /* Runs one of weir_cuda_kernels on this thread. Fails where a GPU would refuse the launch. */
 weir_status emulated_launch(const weir_launch *launch);

@@ -3,7 +3,7 @@ if not add_languages('cpp', required: false, native: false)
   subdir_done()
 endif
 
-emulated_includes = include_directories('../../kernels/cuda')
+emulated_includes = include_directories('../../kernels/copy/cuda')
 
 # A GPU faults on a misaligned access, so this traps.
 emulated_gpu = static_library('weir-emulated-gpu', 'gpu.cpp',

@@ -1,8 +1,8 @@
 /* The operations that faults are injected into: between them, every public call that can fail. */
-#include "base.h"
-#include "dlpack_abi.h"
-#include "driver.h"
+#include "base/base.h"
+#include "cuda/driver.h"
 #include "gpu.h"
+#include "tensor/dlpack_abi.h"
 #include "trial.h"
 
 static weir_status deliver(const weir_tensor *from) {

@@ -10,7 +10,7 @@ typedef enum content { OLD = 1, NEW, LATER, DAMAGED } content;
 
 struct stage stage;
 
-static outcome *verdict;
+static outcome *decision;
 static fault_kind fault;
 static bool tolerant = true, filled;
 static weir_context *writers[2];
@@ -46,7 +46,7 @@ __attribute__((noreturn)) static void outlive_loss(void) {
   fill_array(LATER);
   MUST(weir_tensor_to_array(host, array, WEIR_FLOAT32, count, NULL));
   REQUIRE(content_of(0, count) == NEW, "CPU work went wrong after the loss");
-  verdict->fired = true;
+  decision->fired = true;
   _exit(EXIT_SUCCESS);
 }
 
@@ -143,15 +143,15 @@ static void check_for_leaks(int64_t nth) {
   REQUIRE(left.device_bytes == 0 && left.pinned_bytes == 0 && mapped_bytes() == 0,
           "%" PRId64 " device, %" PRId64 " pinned and %" PRId64 " mapped bytes leaked",
           left.device_bytes, left.pinned_bytes, mapped_bytes());
-  if (nth == 0) verdict->streams = left.streams;
-  REQUIRE(left.graphs == 0 && left.streams == verdict->streams, "a graph or a stream leaked");
+  if (nth == 0) decision->streams = left.streams;
+  REQUIRE(left.graphs == 0 && left.streams == decision->streams, "a graph or a stream leaked");
   /* A released CPU stream's worker frees its queue in its own time. */
   for (time_t since = time(NULL); unreachable_blocks() > 0; sleep_ms(1))
     REQUIRE(time(NULL) - since < 5, "%d blocks or events leaked", unreachable_blocks());
 }
 
 void trial_run(const scenario *what, fault_kind kind, int64_t nth, outcome *result) {
-  verdict = result;
+  decision = result;
   fault = kind;
   array = must_allocate((size_t)what->rows * COLUMNS * sizeof *array);
   inject_start();

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dlpack_abi.h"
 #include "input.h"
 #include "model.h"
 #include "random.h"
+#include "tensor/dlpack_abi.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : found_bug(__LINE__, #condition))
 #define AXES (WEIR_MAX_RANK + 1) /* one too many */
@@ -25,7 +25,7 @@ typedef struct subject {
 /* A view that was asked for, and what the model says of it. */
 typedef struct step {
   weir_status status;
-  enum { UNKNOWN, ACCEPTED, REFUSED } verdict;
+  enum { UNKNOWN, ACCEPTED, REFUSED } decision;
   subject view;
 } step;
 
@@ -60,8 +60,8 @@ static void slice(input *in, const subject *from, step *out) {
   if (!from->real) return;
   const model *old = &from->elements;
   if (axis < 0) axis += old->rank;
-  out->verdict = axis < 0 || axis >= old->rank || range[2] == 0 ? REFUSED : ACCEPTED;
-  if (out->verdict == REFUSED) return;
+  out->decision = axis < 0 || axis >= old->rank || range[2] == 0 ? REFUSED : ACCEPTED;
+  if (out->decision == REFUSED) return;
 
   int64_t size = old->shape[axis], shape[WEIR_MAX_RANK], steps[WEIR_MAX_RANK] = {0};
   int backward = range[2] < 0;
@@ -87,7 +87,7 @@ static void permute(input *in, const subject *from, step *out) {
   if (!from->real) return;
   int64_t shape[WEIR_MAX_RANK] = {0}, steps[WEIR_MAX_RANK] = {0};
   bool seen[AXES] = {false};
-  out->verdict = REFUSED;
+  out->decision = REFUSED;
   for (int i = 0; i < rank; i++) {
     int axis = axes[i] < 0 ? axes[i] + rank : axes[i];
     if (axis == rank || seen[axis]) return;
@@ -95,7 +95,7 @@ static void permute(input *in, const subject *from, step *out) {
     shape[i] = from->elements.shape[axis];
     steps[i] = model_step(&from->elements, axis);
   }
-  out->verdict = ACCEPTED;
+  out->decision = ACCEPTED;
   REQUIRE(model_set_shape(&out->view.elements, rank, shape));
   model_pick(&out->view.elements, &from->elements, 0, steps);
 }
@@ -114,7 +114,7 @@ static void reshape(input *in, const subject *from, step *out) {
   if (!model_set_shape(now, rank, shape)) return;
   memcpy(now->at, from->elements.at, sizeof now->at);
   bool fits = !ambiguous && now->count == from->elements.count && model_is_strided(now);
-  out->verdict = fits ? ACCEPTED : REFUSED;
+  out->decision = fits ? ACCEPTED : REFUSED;
 }
 
 static void expand(input *in, const subject *from, step *out) {
@@ -125,14 +125,14 @@ static void expand(input *in, const subject *from, step *out) {
     if (take(in, 4) < 3) shape[i] = weir_tensor_shape(from->tensor)[i - added];
   out->status = weir_tensor_expand(from->tensor, rank, shape, &out->view.tensor);
   if (!from->real || !model_set_shape(&out->view.elements, rank, shape)) return;
-  out->verdict = REFUSED;
+  out->decision = REFUSED;
   if (added < 0) return;
   for (int i = added; i < rank; i++) {
     int64_t size = from->elements.shape[i - added];
     if (size != 1 && size != shape[i]) return;
     steps[i] = size == 1 ? 0 : model_step(&from->elements, i - added);
   }
-  out->verdict = ACCEPTED;
+  out->decision = ACCEPTED;
   model_pick(&out->view.elements, &from->elements, 0, steps);
 }
 
@@ -145,7 +145,7 @@ static void bitcast(input *in, const subject *from, step *out) {
   if (!from->real || out->status != WEIR_OK ||
       !model_set_shape(now, old->rank, weir_tensor_shape(out->view.tensor)))
     return;
-  out->verdict = ACCEPTED;
+  out->decision = ACCEPTED;
   now->size = (int)weir_dtype_size(dtype);
   REQUIRE(now->count * now->size == old->count * old->size);
   for (int byte = 0; byte < now->count * now->size; byte++) {
@@ -167,7 +167,7 @@ static void restride(input *in, const subject *from, int rank, const int64_t *sh
   bool inside = model_place(now, from->elements.at[0] + (__int128)offset * now->size, strides);
   for (int i = 0; i < now->count && inside; i++)
     inside = now->at[i] >= buffer_begin && now->at[i] + now->size <= buffer_end;
-  out->verdict = inside ? ACCEPTED : REFUSED;
+  out->decision = inside ? ACCEPTED : REFUSED;
 }
 
 static void as_strided(input *in, const subject *from, step *out) {
@@ -183,19 +183,19 @@ static void through_dlpack(input *in, const subject *from, step *out) {
   REQUIRE(weir_tensor_to_dlpack(from->tensor, NULL, &managed) == WEIR_OK);
   out->status = weir_tensor_from_dlpack(managed, NULL, &out->view.tensor);
   out->view.elements = from->elements;
-  out->verdict = from->real ? ACCEPTED : UNKNOWN;
+  out->decision = from->real ? ACCEPTED : UNKNOWN;
 }
 
 static void begin_step(const subject *from, step *out) {
-  out->verdict = UNKNOWN;
+  out->decision = UNKNOWN;
   out->view.tensor = NULL;
   out->view.elements.size = from->elements.size;
 }
 
 static bool end_step(step *done) {
   REQUIRE((done->status == WEIR_OK) == (done->view.tensor != NULL));
-  REQUIRE(done->verdict != (done->status == WEIR_OK ? REFUSED : ACCEPTED));
-  done->view.real = done->verdict == ACCEPTED;
+  REQUIRE(done->decision != (done->status == WEIR_OK ? REFUSED : ACCEPTED));
+  done->view.real = done->decision == ACCEPTED;
   return done->status == WEIR_OK;
 }
 
@@ -280,7 +280,7 @@ static bool import_tensor(input *in, step *out) {
   elements->size = tensor.bits / 8;
   bool real = !spoil(in, &versioned) && model_set_shape(elements, tensor.ndim, shape) &&
               elements->count > 0 && model_place(elements, tensor.byte_offset, tensor.strides);
-  out->verdict = real ? ACCEPTED : UNKNOWN;
+  out->decision = real ? ACCEPTED : UNKNOWN;
   buffer_begin = ARENA_BYTES;
   buffer_end = 0;
   for (int i = 0; real && i < elements->count; i++) {

@@ -7,7 +7,7 @@
 #include "guest.h"
 
 #ifdef WEIR_SIMULATED
-#include "../../kernels/cpu/isa.h"
+#include "../../kernels/copy/cpu/isa.h"
 #endif
 
 /* The caller, and the default context's worker. */

@@ -1,5 +1,5 @@
-#include "convert.h"
-#include "cpu/isa.h"
+#include "copy/convert.h"
+#include "copy/cpu/isa.h"
 #include "random.h"
 
 #include <criterion/criterion.h>

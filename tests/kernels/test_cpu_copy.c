@@ -1,6 +1,6 @@
-#include "convert.h"
-#include "copy_kernels.h"
-#include "cpu/isa.h"
+#include "copy/convert.h"
+#include "copy/copy_kernels.h"
+#include "copy/cpu/isa.h"
 #include "random.h"
 
 #include <criterion/criterion.h>

@@ -1,4 +1,4 @@
-#include "loop.h"
+#include "layout/loop.h"
 
 #include <criterion/criterion.h>
 

@@ -15,9 +15,9 @@ typedef struct batch {
   tensor pool[SLOTS + 2 * MAX_PAIRS]; /* the slots, then views made for this batch */
 } batch;
 
-typedef enum verdict { REFUSED, IN_PLACE, NEW_STORAGE } verdict;
+typedef enum decision { REFUSED, IN_PLACE, NEW_STORAGE } decision;
 
-static verdict judge(const batch *self, const tensor *pool, const pair *p) {
+static decision judge(const batch *self, const tensor *pool, const pair *p) {
   const tensor *dst = &pool[p->dst], *src = &pool[p->src];
   if (!src->buffer || !context_suits(self->ctx, p->place, src->buffer->place)) return REFUSED;
   if (!dst->buffer) return NEW_STORAGE;
@@ -54,7 +54,7 @@ static bool draw_from_views(batch *self, pair *p) {
 static bool foresee(const batch *self, tensor *after, action *copies) {
   for (int i = 0; i < self->count; i++) {
     const pair *p = &self->pairs[i];
-    verdict outcome = judge(self, after, p);
+    decision outcome = judge(self, after, p);
     if (outcome == REFUSED || judge(self, self->pool, p) == REFUSED) return false;
     tensor src = after[p->src], *dst = &after[p->dst];
     if (outcome == NEW_STORAGE) {

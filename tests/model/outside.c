@@ -2,7 +2,7 @@
  * a GPU it uses one raw stream for each buffer, and never waits. */
 #include <inttypes.h>
 
-#include "../../framework/dlpack_abi.h"
+#include "../../framework/tensor/dlpack_abi.h"
 #include "gpu.h"
 #include "world.h"
 

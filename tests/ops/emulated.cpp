@@ -10,7 +10,7 @@
 #define weir_cuda_sum_scratch emulated_sum_scratch
 
 extern "C" {
-#include "convert.h"
+#include "copy/convert.h"
 #include "sim_kernels.h"
 }
 
@@ -39,13 +39,13 @@ using __nv_bfloat16 = narrow_float<WEIR_BFLOAT16>;
 
 static thread_local struct { unsigned x; } blockIdx, threadIdx;
 
-#include "ops/elements.cuh"
+#include "ops/cuda/elements.cuh"
 
 namespace maps {
-#include "ops/map.cu" /* NOLINT(bugprone-suspicious-include) */
+#include "ops/cuda/elementwise.cu" /* NOLINT(bugprone-suspicious-include) */
 }
 namespace sums {
-#include "ops/sum.cu" /* NOLINT(bugprone-suspicious-include) */
+#include "ops/cuda/sum.cu" /* NOLINT(bugprone-suspicious-include) */
 }
 
 static thread_local void (*run_thread)(const weir_launch *launch);
@@ -70,7 +70,7 @@ static constexpr weir_driver_table launching_driver() noexcept {
 }
 
 const weir_driver_table emulated_driver = launching_driver();
-static const weir_gpu_queue queue = {};
+static const weir_launch_target queue = {};
 
 static void map(const weir_loop *loop, weir_map function) {
   run_thread = run_thread_with<maps::map_args>;

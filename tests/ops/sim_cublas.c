@@ -1,7 +1,7 @@
 /* cuBLAS on the simulated GPU. Every product writes the workspace, so sharing one shows. */
-#include "base.h"
-#include "blas.h"
-#include "convert.h"
+#include "base/base.h"
+#include "blas/blas.h"
+#include "copy/convert.h"
 #include "cublas_state.h"
 #include "sim.h"
 

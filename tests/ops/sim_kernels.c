@@ -29,7 +29,7 @@ static void run_sum(const void *state) {
   sim_ops.sum(&loop, args->scratch.bytes > 0 ? sim_backing(args->scratch.start) : NULL);
 }
 
-static weir_status launch(const weir_gpu_queue *queue, sim_kernel kernel, op_args args) {
+static weir_status launch(const weir_launch_target *queue, sim_kernel kernel, op_args args) {
   sim_range ranges[WEIR_LOOP_OPERANDS + 1];
   int count = 0;
   for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
@@ -38,13 +38,13 @@ static weir_status launch(const weir_gpu_queue *queue, sim_kernel kernel, op_arg
   return sim_launch(queue->device, queue->stream, kernel, &args, sizeof args, ranges, count);
 }
 
-weir_status weir_cuda_map(const weir_gpu_queue *queue, const weir_loop *loop, weir_map map) {
+weir_status weir_cuda_map(const weir_launch_target *queue, const weir_loop *loop, weir_map map) {
   return launch(queue, run_map, (op_args){.loop = *loop, .map = map});
 }
 
 size_t weir_cuda_sum_scratch(const weir_loop *loop) { return sim_ops.sum_scratch(loop); }
 
-weir_status weir_cuda_sum(const weir_gpu_queue *queue, const weir_loop *loop, void *scratch) {
+weir_status weir_cuda_sum(const weir_launch_target *queue, const weir_loop *loop, void *scratch) {
   sim_range range = {scratch, sim_ops.sum_scratch(loop), true};
   return launch(queue, run_sum, (op_args){.loop = *loop, .scratch = range});
 }

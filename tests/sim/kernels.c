@@ -1,7 +1,7 @@
 /* Work that moves data: DMA, the tests' kernels, and stand-ins for the CUDA copy kernels. */
 #include <string.h>
 
-#include "copy_kernels.h"
+#include "copy/copy_kernels.h"
 #include "state.h"
 
 static void widen(sim_range *range, int64_t size, int64_t stride) {
@@ -103,7 +103,7 @@ static void run_loop(const void *args) {
   weir_cpu_copy(&loop, WEIR_STORES_CACHED);
 }
 
-weir_status weir_cuda_copy(const weir_gpu_queue *queue, const weir_loop *loop, int remote) {
+weir_status weir_cuda_copy(const weir_launch_target *queue, const weir_loop *loop, int remote) {
   SIM_REQUIRE(remote >= -1 && remote <= WEIR_SRC, "operand %d can't be remote", remote);
   SIM_REQUIRE(loop->rank >= 1 && weir_loop_numel(loop) > 0, "a copy kernel got an empty loop");
   for (int i = 0; i < loop->rank; i++)
@@ -114,7 +114,7 @@ weir_status weir_cuda_copy(const weir_gpu_queue *queue, const weir_loop *loop, i
 }
 
 /* Last first, which exposes segments that depend on each other. */
-weir_status weir_cuda_copy_segments(const weir_gpu_queue *queue, const weir_segment *segments,
+weir_status weir_cuda_copy_segments(const weir_launch_target *queue, const weir_segment *segments,
                                     int count) {
   SIM_CALL(SIM_LAUNCH, queue->device);
   SIM_REQUIRE(count >= 0 && count <= WEIR_MAX_SEGMENTS, "a kernel got %d segments", count);

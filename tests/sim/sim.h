@@ -8,8 +8,8 @@
 #ifndef SIM_H
 #define SIM_H
 
-#include "driver.h"
-#include "loop.h"
+#include "cuda/driver.h"
+#include "layout/loop.h"
 
 #define SIM_DEVICES 2
 #define SIM_MAX_DEVICE_BYTES ((size_t)2 << 30)

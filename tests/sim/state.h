@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "base.h"
+#include "base/base.h"
 #include "sim.h"
 
 /* A range, and the allocation that it lay in when the work was queued. */

@@ -1,0 +1,89 @@
+#include "validate.h"
+
+#include "capture.h"
+
+/* Why `dst` can't be given new storage, or NULL if it can. */
+static const char *attachment(const weir_tensor *dst) {
+  const weir_buffer *buffer = dst->storage.buffer;
+  if (dst->is_view) return "is a view";
+  if (buffer->capacity == 0) return "wraps memory shared with outside code";
+  if (buffer->references > 1) return "is viewed, shared by an export, or captured in a graph";
+  return weir_buffer_is_mapped(buffer) ? "is mapped" : NULL;
+}
+
+static weir_status judge_destination(const weir_copy_pair *pair, weir_decision *out) {
+  const weir_tensor *dst = pair->dst;
+  const weir_view *have = &dst->storage.view, *want = &pair->src->storage.view;
+  const weir_buffer *buffer = dst->storage.buffer;
+  WEIR_TRY(weir_tensor_check_writable(dst, "`dst`"));
+  out->allocates = !buffer || !weir_place_equal(buffer->place, pair->place) ||
+                   !weir_views_same_shape(have, want);
+  const char *reason = out->allocates && buffer ? attachment(dst) : NULL;
+  WEIR_REQUIRE(!reason,
+               "`dst` is %s at %s but the copy gives %s at %s, and `dst` can't get new storage "
+               "because it %s",
+               weir_shape_name(have->rank, have->shape).text, weir_place_name(buffer->place).text,
+               weir_shape_name(want->rank, want->shape).text, weir_place_name(pair->place).text,
+               reason);
+  out->dtype = out->allocates && !dst->has_dtype ? want->dtype : have->dtype;
+  out->is_void =
+      weir_view_numel(want) == 0 || (!out->allocates && weir_views_identical(have, want));
+  out->overlaps =
+      !out->allocates && !out->is_void && weir_storages_overlap(&dst->storage, &pair->src->storage);
+  return weir_conversion_check(want->dtype, out->dtype);
+}
+
+static weir_status choose_context(weir_place to, weir_place from, weir_context *ctx,
+                                  weir_context **out) {
+  weir_place gpu = weir_is_gpu(to) ? to : from;
+  if (!ctx) return weir_context_current(weir_is_gpu(gpu) ? gpu : weir_cpu(), out);
+  weir_place at = ctx->stream->place;
+  bool two_gpus = weir_is_gpu(to) && weir_is_gpu(from) && to.device != from.device;
+  WEIR_REQUIRE(
+      !weir_is_gpu(gpu) || weir_place_equal(at, gpu) || (two_gpus && weir_place_equal(at, from)),
+      "a copy from %s to %s needs a context of %s%s%s, but this one is of %s",
+      weir_place_name(from).text, weir_place_name(to).text, weir_place_name(gpu).text,
+      two_gpus ? " or " : "", two_gpus ? weir_place_name(from).text : "", weir_place_name(at).text);
+  *out = ctx;
+  return WEIR_OK;
+}
+
+static weir_status check_capturable(const weir_copy_pair *pair, const weir_decision *decision) {
+  if (decision->route == WEIR_ROUTE_HOST || weir_route_is_staged(decision->route))
+    return WEIR_FAIL(WEIR_ERROR_STATE,
+                     "a copy from %s to %s can't be captured, since the host takes part in it: a "
+                     "graph takes copies among pinned and device memory, but no pageable ones",
+                     weir_place_name(weir_tensor_place(pair->src)).text,
+                     weir_place_name(pair->place).text);
+  if (decision->allocates && pair->dst->storage.buffer)
+    return WEIR_FAIL(WEIR_ERROR_STATE, "a copy that replaces `dst`'s storage can't be captured: "
+                                       "its data would be gone before any replay");
+  return WEIR_OK;
+}
+
+static weir_status choose_route(const weir_copy_pair *pair, weir_decision *out) {
+  const weir_place places[] = {pair->place, pair->src->storage.buffer->place};
+  weir_place at = out->context->stream->place;
+  int far = weir_place_equal(at, places[WEIR_DST]) ? WEIR_SRC : WEIR_DST;
+  bool peer = false;
+  if (weir_plan_route(places[WEIR_DST], places[WEIR_SRC], false) == WEIR_ROUTE_RELAY) {
+    /* Peer access covers weir's pool only. */
+    const weir_tensor *tensor = far == WEIR_SRC ? pair->src : out->allocates ? NULL : pair->dst;
+    if (!tensor || tensor->storage.buffer->capacity > 0)
+      WEIR_TRY(weir_device_connect(at.device, places[far].device, &peer));
+  }
+  out->route = weir_plan_route(places[WEIR_DST], places[WEIR_SRC], peer);
+  out->remote = out->route == WEIR_ROUTE_HOST || out->route == WEIR_ROUTE_DEVICE ? -1 : far;
+  return out->context->stream->capture ? check_capturable(pair, out) : WEIR_OK;
+}
+
+weir_status weir_copy_validate(const weir_copy_pair *pair, weir_context *ctx,
+                               const weir_context *checked, weir_decision *out) {
+  WEIR_REQUIRE(pair->dst, "`dst` is NULL");
+  WEIR_TRY(weir_tensor_check(pair->src, "`src`"));
+  WEIR_TRY(weir_place_check(pair->place));
+  WEIR_TRY(judge_destination(pair, out));
+  WEIR_TRY(choose_context(pair->place, pair->src->storage.buffer->place, ctx, &out->context));
+  if (out->context != checked) WEIR_TRY(weir_dispatch_check(out->context));
+  return choose_route(pair, out);
+}

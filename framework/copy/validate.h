@@ -1,0 +1,24 @@
+/* The first step of a copy: what becomes of `dst`, and which context and route the copy takes. */
+#ifndef WEIR_VALIDATE_H
+#define WEIR_VALIDATE_H
+
+#include <weir/copy.h>
+
+#include "plan.h"
+#include "tensor/tensor.h"
+
+typedef struct weir_decision {
+  weir_context *context;
+  weir_route route;
+  int remote;       /* see weir_plan */
+  weir_dtype dtype; /* the destination's */
+  bool allocates;   /* `dst` gets new storage */
+  bool overlaps;    /* the copy must go through a temporary */
+  bool is_void;     /* nothing to move: no elements, or `dst` is the very same ones */
+} weir_decision;
+
+/* Changes nothing. `checked` is a context that is known to be usable, or NULL. */
+weir_status weir_copy_validate(const weir_copy_pair *pair, weir_context *ctx,
+                               const weir_context *checked, weir_decision *out);
+
+#endif

@@ -1,0 +1,201 @@
+/* matmul. Views that BLAS can take go to it as they are; the others pass through scratch memory. */
+#include "base/base.h"
+#include "blas/blas.h"
+#include "copy/copy_kernels.h"
+#include "operands.h"
+
+#include <limits.h>
+#include <weir/builtins.h>
+
+enum { C, A, B, OPERANDS };
+
+static int64_t rows(const weir_view *view) { return view->shape[view->rank - 2]; }
+static int64_t columns(const weir_view *view) { return view->shape[view->rank - 1]; }
+
+static weir_view transpose(weir_view view) {
+  weir_view turned = view;
+  for (int i = 1; i <= 2; i++) {
+    turned.shape[view.rank - i] = view.shape[view.rank - 3 + i];
+    turned.strides[view.rank - i] = view.strides[view.rank - 3 + i];
+  }
+  return turned;
+}
+
+/* The pitch of matrices that BLAS can take as stored by rows, or 0. */
+static int row_pitch(weir_view view) {
+  for (int i = 0; i < view.rank; i++)
+    if (view.shape[i] > 1 && view.strides[i] < 0) return 0;
+  if (columns(&view) > 1 && view.strides[view.rank - 1] != 1) return 0;
+  int64_t pitch = rows(&view) > 1 ? view.strides[view.rank - 2] : columns(&view);
+  return pitch >= columns(&view) && pitch <= INT_MAX ? (int)pitch : 0;
+}
+
+static weir_matrices matrices_of(weir_view view) {
+  bool transposed = row_pitch(view) == 0;
+  return (weir_matrices){view.data, transposed, row_pitch(transposed ? transpose(view) : view), 0};
+}
+
+static weir_status copy(const weir_op_call *call, const weir_view *dst, const weir_view *src) {
+  weir_loop loop;
+  weir_loop_init(&loop, (const weir_view *[]){dst, src}, 2);
+  weir_launch_target queue;
+  if (weir_call_queue(call, &queue)) return weir_cuda_copy(&queue, &loop, -1);
+  weir_cpu_copy_parallel(&loop);
+  return WEIR_OK;
+}
+
+/* Gives the view contiguous scratch memory of `dtype` in place of its own. */
+static weir_status move_to_scratch(const weir_op_call *call, weir_view *view, weir_dtype dtype) {
+  int64_t count = 1;
+  for (int i = view->rank - 1; i >= 0; i--) {
+    view->strides[i] = count;
+    count *= view->shape[i];
+  }
+  view->dtype = dtype;
+  return weir_op_scratch(call, (size_t)count * weir_dtype_size(dtype), &view->data);
+}
+
+/* Makes an input one that BLAS can read while it writes the output. */
+static weir_status prepare_input(const weir_op_call *call, weir_view *view, weir_dtype dtype) {
+  bool is_output = view->data == call->outputs[0].data;
+  if (view->dtype == dtype && matrices_of(*view).pitch != 0 && !is_output) return WEIR_OK;
+  for (int i = 0; i < view->rank - 2; i++)
+    if (view->strides[i] == 0) view->shape[i] = 1; /* a repeated matrix is packed once */
+  weir_view source = *view;
+  WEIR_TRY(move_to_scratch(call, view, dtype));
+  return copy(call, view, &source);
+}
+
+/* The loop over the matrices, with its longest axis first, since BLAS walks that one itself. */
+static weir_loop batch_loop(const weir_view views[OPERANDS]) {
+  weir_view batches[OPERANDS];
+  for (int k = 0; k < OPERANDS; k++) {
+    batches[k] = weir_operand_broadcast(&views[k], &views[C], 2);
+    batches[k].rank -= 2;
+  }
+  weir_loop loop;
+  weir_loop_init(&loop, (const weir_view *[]){&batches[C], &batches[A], &batches[B]}, OPERANDS);
+  for (int i = 1; i < loop.rank; i++) {
+    weir_axis axis = loop.axis[i];
+    if (axis.size <= loop.axis[0].size) continue;
+    loop.axis[i] = loop.axis[0];
+    loop.axis[0] = axis;
+  }
+  return loop;
+}
+
+/* A batch whose rows follow on from each other, times one matrix, is one taller product. */
+static void stack_rows(weir_gemm *gemm) {
+  int64_t m = gemm->m;
+  if (gemm->b.step != 0 || gemm->a.transposed || gemm->a.step != m * gemm->a.pitch ||
+      gemm->c.step != m * gemm->c.pitch || m * gemm->batch > INT_MAX)
+    return;
+  gemm->m *= gemm->batch;
+  gemm->batch = 1;
+}
+
+static weir_gemm_type gemm_type(weir_dtype dtype, unsigned flags) {
+  switch (dtype) {
+  case WEIR_FLOAT16: return WEIR_GEMM_FLOAT16;
+  case WEIR_BFLOAT16: return WEIR_GEMM_BFLOAT16;
+  case WEIR_FLOAT64: return WEIR_GEMM_FLOAT64;
+  default: return flags & WEIR_MATMUL_TF32 ? WEIR_GEMM_TF32 : WEIR_GEMM_FLOAT32;
+  }
+}
+
+/* `cublas` is NULL on the CPU. */
+static weir_status multiply(const weir_view views[OPERANDS], unsigned flags, void *cublas) {
+  weir_loop loop = batch_loop(views);
+  weir_gemm gemm = {.type = gemm_type(views[C].dtype, flags),
+                    .m = (int)rows(&views[C]),
+                    .n = (int)columns(&views[C]),
+                    .k = (int)columns(&views[A]),
+                    .batch = (int)loop.axis[0].size};
+  weir_matrices *matrices[OPERANDS] = {[C] = &gemm.c, [A] = &gemm.a, [B] = &gemm.b};
+  for (int k = 0; k < OPERANDS; k++) {
+    *matrices[k] = matrices_of(views[k]);
+    matrices[k]->step = loop.axis[0].stride[k] / (int64_t)weir_dtype_size(views[k].dtype);
+  }
+  int64_t calls = weir_loop_numel(&loop) / gemm.batch;
+  stack_rows(&gemm);
+
+  for (int64_t index = 0; index < calls; index++) {
+    for (int k = 0; k < OPERANDS; k++) {
+      char *data = loop.data[k];
+      for (int64_t i = 1, rest = index; i < loop.rank; rest /= loop.axis[i++].size)
+        data += rest % loop.axis[i].size * loop.axis[i].stride[k];
+      matrices[k]->data = data;
+    }
+    WEIR_TRY(cublas ? weir_cublas_gemm(cublas, &gemm) : weir_openblas_gemm(&gemm));
+  }
+  return WEIR_OK;
+}
+
+static weir_status run(const weir_op_call *call, void *cublas) {
+  weir_view out = call->outputs[0], a = call->inputs[0], b = call->inputs[1];
+  if (weir_view_numel(&out) == 0 || columns(&a) == 0)
+    return weir_call_map(call, (weir_map){WEIR_FILL, 0}, 0);
+  weir_view views[OPERANDS] = {[C] = out, [A] = a, [B] = b};
+  if (matrices_of(out).transposed && matrices_of(out).pitch != 0) { /* out' = b' a' */
+    views[C] = out = transpose(out);
+    views[A] = transpose(b);
+    views[B] = transpose(a);
+  }
+  weir_dtype dtype = cublas ? out.dtype : weir_compute_dtype(out.dtype);
+  bool direct = out.dtype == dtype && row_pitch(out) != 0;
+  if (!direct) WEIR_TRY(move_to_scratch(call, &views[C], dtype));
+  WEIR_TRY(prepare_input(call, &views[A], dtype));
+  WEIR_TRY(prepare_input(call, &views[B], dtype));
+  WEIR_TRY(multiply(views, *(const unsigned *)call->args, cublas));
+  return direct ? WEIR_OK : copy(call, &out, &views[C]);
+}
+
+static weir_status cpu_kernel(const weir_op_call *call) { return run(call, NULL); }
+
+static weir_status cuda_kernel(const weir_op_call *call) {
+  void *cublas;
+  WEIR_TRY(weir_op_cublas(call, &cublas));
+  return run(call, cublas);
+}
+
+/* The size of an axis, counted from the last, which is 1. */
+static int64_t size_from_end(const weir_tensor *tensor, int axis) {
+  return weir_tensor_shape(tensor)[weir_tensor_rank(tensor) - axis];
+}
+
+static weir_status check_shapes(const weir_tensor *out, const weir_tensor *a,
+                                const weir_tensor *b) {
+  bool fits = weir_tensor_rank(out) >= 2 && weir_tensor_rank(a) >= 2 && weir_tensor_rank(b) >= 2 &&
+              size_from_end(a, 1) == size_from_end(b, 2) &&
+              size_from_end(out, 2) == size_from_end(a, 2) &&
+              size_from_end(out, 1) == size_from_end(b, 1);
+  WEIR_REQUIRE(fits, "matmul: out[..., m, n] = a[..., m, k] b[..., k, n] can't be %s = %s %s",
+               weir_operand_shape(out).text, weir_operand_shape(a).text,
+               weir_operand_shape(b).text);
+  int64_t m = size_from_end(out, 2), n = size_from_end(out, 1), k = size_from_end(a, 1);
+  if (weir_tensor_numel(out) == 0 || k == 0) return WEIR_OK;
+  if (weir_max(weir_max(m, n), weir_max(k, weir_tensor_numel(out) / (m * n))) <= INT_MAX)
+    return WEIR_OK;
+  return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                   "matmul: m, n, k and the number of matrices must each be below 2^31, but `a` "
+                   "has shape %s and `b` has %s",
+                   weir_operand_shape(a).text, weir_operand_shape(b).text);
+}
+
+weir_status weir_matmul(weir_tensor *out, const weir_tensor *a, const weir_tensor *b,
+                        unsigned flags, weir_context *ctx) {
+  static const weir_op op = {sizeof op, "matmul", cpu_kernel, cuda_kernel, 2, 1, sizeof flags};
+  const weir_tensor *inputs[] = {a, b};
+  WEIR_TRY(weir_operands_check(&op, out, inputs));
+  WEIR_REQUIRE(flags <= WEIR_MATMUL_TF32, "matmul: unknown flags 0x%x", flags);
+  if (weir_total_dtype(weir_tensor_dtype(out)) != WEIR_FLOAT64)
+    return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                     "matmul: takes float16, bfloat16, float32 and float64, not %s",
+                     weir_dtype_name(weir_tensor_dtype(out)));
+  WEIR_TRY(check_shapes(out, a, b));
+  for (int i = 0; i < op.input_count; i++)
+    WEIR_TRY(weir_operand_check_broadcast(&op, out, inputs, i, 2));
+  bool on_gpu = weir_tensor_place(out).kind == WEIR_PLACE_CUDA;
+  WEIR_TRY(on_gpu ? weir_cublas_load() : weir_openblas_load());
+  return weir_op_run(ctx, &op, inputs, &out, &flags);
+}

@@ -1,0 +1,191 @@
+#include <stdalign.h>
+#include <stdio.h>
+#include <weir/op.h>
+
+#include "base/trace.h"
+#include "blas/blas.h"
+#include "capture.h"
+#include "layout/loop.h"
+#include "tensor/tensor.h"
+
+enum { NAME_SIZE = 64 };
+
+/* All that a kernel needs, in one piece, of which a CPU stream copies what is in use. */
+typedef struct launch {
+  weir_kernel kernel;
+  char name[NAME_SIZE];
+  int input_count, count;
+  bool has_args;
+  /* The views, inputs first, and then the arguments. */
+  alignas(max_align_t) char tail[WEIR_MAX_OPERANDS * sizeof(weir_view) + WEIR_MAX_ARGS_SIZE];
+} launch;
+
+static size_t args_offset(const launch *self) {
+  size_t bytes = (size_t)self->count * sizeof(weir_view);
+  return (bytes + alignof(max_align_t) - 1) & -alignof(max_align_t);
+}
+
+/* The innermost kernel that this thread runs. */
+static _Thread_local struct running {
+  const weir_op_call *call;
+  weir_work *work;
+} running;
+
+static weir_status call_kernel(weir_work *work, const launch *self) {
+  const weir_view *views = (const weir_view *)self->tail;
+  weir_op_call call = {work->context, views, views + self->input_count,
+                       self->has_args ? self->tail + args_offset(self) : NULL};
+  struct running outer = running;
+  weir_stream *outer_stream = weir_kernel_stream;
+  running = (struct running){&call, work};
+  weir_kernel_stream = work->stream;
+  weir_clear_error();
+  weir_trace_begin(self->name);
+  weir_status status = self->kernel(&call);
+  weir_trace_end();
+  weir_kernel_stream = outer_stream;
+  running = outer;
+  if (status == WEIR_OK) return WEIR_OK;
+  const char *cause = *weir_last_error() ? weir_last_error() : weir_status_name(status);
+  return WEIR_FAIL(status, "op \"%s\": %s", self->name, cause);
+}
+
+static weir_status run(weir_work *work, void *state) {
+  weir_stream *stream = work->stream;
+  work->started = false;
+  WEIR_TRY(weir_stream_begin_launch(stream));
+  void *previous = NULL;
+  weir_status status = stream->queue ? WEIR_OK : weir_driver.enter(stream->place.device, &previous);
+  if (status == WEIR_OK) {
+    work->started = true;
+    status = call_kernel(work, state);
+    if (!stream->queue) weir_driver.leave(stream->place.device, previous);
+  }
+  weir_stream_end_launch(stream);
+  return status;
+}
+
+static weir_status read_op(const weir_op *given, const void *inputs, const void *outputs,
+                           const void *args, weir_op *op) {
+  WEIR_REQUIRE(given, "`op` is NULL");
+  WEIR_TRY(weir_struct_read("weir_op", given, sizeof *op, sizeof *op, op));
+  WEIR_REQUIRE(op->name, "the op's name is NULL");
+  WEIR_REQUIRE(op->input_count >= 0 && op->output_count >= 0 &&
+                   op->input_count <= WEIR_MAX_OPERANDS - op->output_count,
+               "op \"%s\" has %d inputs and %d outputs: an op takes 0 to %d tensors in all",
+               op->name, op->input_count, op->output_count, WEIR_MAX_OPERANDS);
+  WEIR_REQUIRE(op->args_size <= WEIR_MAX_ARGS_SIZE,
+               "op \"%s\" has %zu bytes of arguments: the most is %d", op->name, op->args_size,
+               WEIR_MAX_ARGS_SIZE);
+  WEIR_REQUIRE(inputs || op->input_count == 0, "op \"%s\": `inputs` is NULL", op->name);
+  WEIR_REQUIRE(outputs || op->output_count == 0, "op \"%s\": `outputs` is NULL", op->name);
+  WEIR_REQUIRE(args || op->args_size == 0, "op \"%s\": `args` is NULL", op->name);
+  return WEIR_OK;
+}
+
+/* Checks tensor `index` against the context and the tensors before it. */
+static weir_status check_operand(const weir_tensor *const *tensors, int index, int input_count,
+                                 weir_place at) {
+  const weir_tensor *tensor = tensors[index];
+  WEIR_TRY(weir_tensor_check(tensor, "it"));
+  const weir_storage *storage = &tensor->storage;
+  weir_place place = storage->buffer->place;
+  WEIR_REQUIRE(weir_is_gpu(at) ? weir_place_equal(place, at) : !weir_is_gpu(place),
+               "it is at %s, but the context is of %s; move it with weir_tensor_copy_from",
+               weir_place_name(place).text, weir_place_name(at).text);
+  WEIR_REQUIRE(((uintptr_t)storage->view.data & (weir_dtype_size(storage->view.dtype) - 1)) == 0,
+               "its address %p isn't aligned for %s; copy it to a new tensor", storage->view.data,
+               weir_dtype_name(storage->view.dtype));
+  if (index < input_count) return WEIR_OK;
+  WEIR_TRY(weir_tensor_check_writable(tensor, "it"));
+  for (int other = 0; other < index; other++) {
+    bool is_input = other < input_count;
+    WEIR_REQUIRE(
+        (is_input && weir_views_identical(&storage->view, &tensors[other]->storage.view)) ||
+            !weir_storages_overlap(storage, &tensors[other]->storage),
+        "it overlaps %s %d; an output may only be the very same view as an input",
+        is_input ? "input" : "output", is_input ? other : other - input_count);
+  }
+  return WEIR_OK;
+}
+
+static weir_status check(const weir_op *op, const weir_tensor *const *tensors, weir_context **ctx) {
+  int inputs = op->input_count, count = inputs + op->output_count;
+  if (!*ctx) {
+    const weir_tensor *first = count == 0 ? NULL : tensors[op->output_count ? inputs : 0];
+    WEIR_TRY(weir_context_current(weir_tensor_place(first), ctx));
+  }
+  weir_place at = (*ctx)->stream->place;
+  for (int i = 0; i < count; i++) {
+    weir_status status = check_operand(tensors, i, inputs, at);
+    if (status != WEIR_OK)
+      return WEIR_FAIL(status, "op \"%s\", %s %d: %s", op->name, i < inputs ? "input" : "output",
+                       i < inputs ? i : i - inputs, weir_last_error());
+  }
+  if (weir_is_gpu(at) ? op->cuda : op->cpu) return weir_dispatch_check(*ctx);
+  return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                   "op \"%s\" has no %s kernel, which a context of %s needs", op->name,
+                   weir_is_gpu(at) ? "CUDA" : "CPU", weir_place_name(at).text);
+}
+
+weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor *const *inputs,
+                        weir_tensor *const *outputs, const void *args) {
+  weir_op known;
+  WEIR_TRY(read_op(op, (const void *)inputs, (const void *)outputs, args, &known));
+  launch self;
+  self.input_count = known.input_count;
+  self.count = known.input_count + known.output_count;
+  const weir_tensor *tensors[WEIR_MAX_OPERANDS];
+  for (int i = 0; i < self.count; i++)
+    tensors[i] = i < self.input_count ? inputs[i] : outputs[i - self.input_count];
+  WEIR_TRY(check(&known, tensors, &ctx));
+
+  weir_access accesses[WEIR_MAX_OPERANDS];
+  weir_view *views = (weir_view *)self.tail;
+  for (int i = 0; i < self.count; i++) {
+    accesses[i] = weir_storage_access(&tensors[i]->storage, i >= self.input_count);
+    accesses[i].follows = i > 0;
+    views[i] = tensors[i]->storage.view;
+    views[i].stream = ctx->stream;
+  }
+  self.kernel = ctx->stream->queue ? known.cpu : known.cuda;
+  *(char *)mempcpy(self.name, known.name, strnlen(known.name, NAME_SIZE - 1)) = '\0';
+  self.has_args = known.args_size > 0;
+  if (self.has_args) memcpy(self.tail + args_offset(&self), args, known.args_size);
+
+  weir_work work = {WEIR_WORK_KERNEL, ctx->stream, ctx, accesses, (size_t)self.count, .body = run};
+  work.state = &self;
+  work.state_size = offsetof(launch, tail) + args_offset(&self) + known.args_size;
+  weir_status status = weir_dispatch(&work);
+  weir_buffers_collect();
+  return status;
+}
+
+weir_stream *weir_tensor_stream(const weir_view *tensor) { return tensor ? tensor->stream : NULL; }
+
+static weir_status check_running(const weir_op_call *call, void **out) {
+  WEIR_NOT_NULL(call);
+  WEIR_NOT_NULL(out);
+  if (call == running.call) return WEIR_OK;
+  return WEIR_FAIL(WEIR_ERROR_STATE, "`call` is not the kernel that this thread is running");
+}
+
+weir_status weir_op_scratch(const weir_op_call *call, size_t bytes, void **out) {
+  WEIR_TRY(check_running(call, out));
+  WEIR_REQUIRE(bytes <= WEIR_MAX_ELEMENTS, "%zu bytes of scratch memory overflow 2^56", bytes);
+  return weir_work_scratch(running.work, bytes, out);
+}
+
+weir_status weir_op_cublas(const weir_op_call *call, void **out) {
+  WEIR_TRY(check_running(call, out));
+  const weir_stream *stream = running.work->stream;
+  WEIR_REQUIRE(!stream->queue, "a cuBLAS handle needs a CUDA context, not a cpu one");
+  /* The timeline keeps it, since it knows when the stream's last work is done. */
+  weir_blas **blas = &stream->timeline->blas;
+  int device = stream->place.device;
+  weir_status status = *blas ? WEIR_OK : weir_blas_acquire(device, stream->handle, blas);
+  if (status == WEIR_ERROR_NO_MEMORY && weir_device_cache_yield(device) == WEIR_OK)
+    status = weir_blas_acquire(device, stream->handle, blas);
+  WEIR_TRY(status);
+  return weir_blas_handle(*blas, out);
+}

@@ -1,0 +1,180 @@
+#include "tensor.h"
+
+#include <stdlib.h>
+
+#include "capture.h"
+#include "copy/copy_kernels.h"
+#include "threads/cores.h"
+
+static weir_status new_handle(weir_dtype dtype, weir_tensor **out) {
+  /* Every use of weir passes here before these settings matter. */
+  WEIR_TRY(weir_cores_check());
+  WEIR_TRY(weir_cpu_check());
+  weir_tensor *tensor = malloc(sizeof *tensor);
+  if (!tensor) return WEIR_OUT_OF_MEMORY("a tensor");
+  *tensor = (weir_tensor){1, .has_dtype = dtype != WEIR_DTYPE_NONE, .storage.view.dtype = dtype};
+  *out = tensor;
+  return WEIR_OK;
+}
+
+/* Ends the making of a tensor. */
+static weir_status deliver(weir_tensor *tensor, weir_status status, weir_tensor **out) {
+  if (status == WEIR_OK)
+    *out = tensor;
+  else
+    free(tensor);
+  return status;
+}
+
+static void describe(weir_storage *storage, const weir_view *view) {
+  int64_t begin, end;
+  weir_view_span(view, &begin, &end);
+  uintptr_t data = (uintptr_t)view->data;
+  storage->view = *view;
+  storage->range = (weir_range){data + (uintptr_t)begin, data + (uintptr_t)end};
+  storage->gaps = weir_view_layout_hash(view);
+  storage->overlaps_itself = storage->gaps != 0 && weir_view_overlaps_itself(view);
+}
+
+weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_place place,
+                                  const weir_stream *first_user, weir_storage *out) {
+  weir_view view;
+  WEIR_TRY(weir_view_init(&view, dtype, like->rank, like->shape, NULL));
+  size_t bytes = (size_t)weir_view_numel(&view) * weir_dtype_size(dtype);
+  WEIR_TRY(weir_buffer_allocate(place, bytes, first_user, &out->buffer));
+  view.data = out->buffer->data;
+  describe(out, &view);
+  return WEIR_OK;
+}
+
+weir_status weir_tensor_create(weir_dtype dtype, weir_tensor **out) {
+  WEIR_NOT_NULL(out);
+  if (dtype != WEIR_DTYPE_NONE) WEIR_TRY(weir_dtype_check(dtype));
+  return new_handle(dtype, out);
+}
+
+weir_status weir_tensor_empty(weir_dtype dtype, int rank, const int64_t *shape, weir_place place,
+                              weir_tensor **out) {
+  WEIR_NOT_NULL(out);
+  weir_view view;
+  WEIR_TRY(weir_view_init(&view, dtype, rank, shape, NULL));
+  weir_tensor *tensor;
+  WEIR_TRY(new_handle(dtype, &tensor));
+  return deliver(tensor, weir_storage_allocate(dtype, &view, place, NULL, &tensor->storage), out);
+}
+
+weir_status weir_tensor_wrap(void *data, weir_dtype dtype, int rank, const int64_t *shape,
+                             const int64_t *strides, weir_place place,
+                             const weir_share_options *options, weir_tensor **out) {
+  WEIR_NOT_NULL(out);
+  weir_view view;
+  WEIR_TRY(weir_view_init(&view, dtype, rank, shape, strides));
+  view.data = data;
+  int64_t begin, end;
+  weir_view_span(&view, &begin, &end);
+  WEIR_REQUIRE(data || begin == end, "`data` is NULL, but the shape %s has elements",
+               weir_shape_name(rank, shape).text);
+  WEIR_REQUIRE(begin == end || ((uintptr_t)data > (uintptr_t)-begin &&
+                                (uintptr_t)data <= (uintptr_t)(INT64_MAX - end)),
+               "the layout at %p reaches outside the address space", data);
+  weir_share_options terms;
+  WEIR_TRY(weir_share_options_read(options, place, &terms));
+  weir_tensor *tensor;
+  WEIR_TRY(new_handle(dtype, &tensor));
+  tensor->read_only = terms.read_only;
+  describe(&tensor->storage, &view);
+  char *start = begin ? (char *)data + begin : data;
+  return deliver(
+      tensor,
+      weir_buffer_wrap(start, (size_t)(end - begin), place, &terms, &tensor->storage.buffer), out);
+}
+
+weir_status weir_tensor_alias(const weir_tensor *tensor, const weir_view *view, weir_tensor **out) {
+  WEIR_NOT_NULL(out);
+  weir_tensor *alias;
+  WEIR_TRY(new_handle(view->dtype, &alias));
+  alias->is_view = true;
+  alias->read_only = tensor->read_only;
+  alias->storage.buffer = weir_buffer_retain(tensor->storage.buffer);
+  describe(&alias->storage, view);
+  *out = alias;
+  return WEIR_OK;
+}
+
+weir_tensor *weir_tensor_retain(weir_tensor *tensor) {
+  if (tensor) tensor->references++;
+  return tensor;
+}
+
+void weir_tensor_release(weir_tensor *tensor) {
+  if (!tensor || --tensor->references > 0) return;
+  if (tensor->mapping.count > 0) weir_buffer_unmap(&tensor->mapping, true);
+  weir_buffer_release(tensor->storage.buffer);
+  free(tensor);
+}
+
+weir_status weir_tensor_check(const weir_tensor *tensor, const char *name) {
+  WEIR_REQUIRE(tensor, "%s is NULL", name);
+  WEIR_REQUIRE(tensor->storage.buffer, "%s has no storage yet", name);
+  return WEIR_OK;
+}
+
+weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *name) {
+  const weir_view *view = &tensor->storage.view;
+  WEIR_REQUIRE(!tensor->read_only, "%s is read-only", name);
+  WEIR_REQUIRE(!tensor->storage.overlaps_itself, "%s overlaps itself: shape %s, strides %s", name,
+               weir_shape_name(view->rank, view->shape).text,
+               weir_shape_name(view->rank, view->strides).text);
+  return WEIR_OK;
+}
+
+bool weir_storages_overlap(const weir_storage *a, const weir_storage *b) {
+  return weir_ranges_meet(a->range, b->range) && weir_views_overlap(&a->view, &b->view);
+}
+
+static const weir_view *view_of(const weir_tensor *tensor) {
+  static const weir_view none;
+  return tensor ? &tensor->storage.view : &none;
+}
+
+bool weir_tensor_has_storage(const weir_tensor *tensor) { return tensor && tensor->storage.buffer; }
+weir_dtype weir_tensor_dtype(const weir_tensor *tensor) { return view_of(tensor)->dtype; }
+int weir_tensor_rank(const weir_tensor *tensor) { return view_of(tensor)->rank; }
+const int64_t *weir_tensor_shape(const weir_tensor *tensor) { return view_of(tensor)->shape; }
+const int64_t *weir_tensor_strides(const weir_tensor *tensor) { return view_of(tensor)->strides; }
+bool weir_tensor_is_read_only(const weir_tensor *tensor) { return tensor && tensor->read_only; }
+
+weir_place weir_tensor_place(const weir_tensor *tensor) {
+  return weir_tensor_has_storage(tensor) ? tensor->storage.buffer->place : weir_cpu();
+}
+
+int64_t weir_tensor_numel(const weir_tensor *tensor) {
+  return weir_tensor_has_storage(tensor) ? weir_view_numel(view_of(tensor)) : 0;
+}
+
+bool weir_tensor_is_contiguous(const weir_tensor *tensor) {
+  return weir_view_is_contiguous(view_of(tensor));
+}
+
+weir_status weir_tensor_map(weir_tensor *tensor, weir_map_mode mode, void **data) {
+  WEIR_TRY(weir_tensor_check(tensor, "`tensor`"));
+  WEIR_NOT_NULL(data);
+  WEIR_REQUIRE((unsigned)mode <= WEIR_MAP_WRITE, "%d is no weir_map_mode", (int)mode);
+  weir_place place = weir_tensor_place(tensor);
+  WEIR_REQUIRE(!weir_is_gpu(place),
+               "the host can't map %s memory: bring it over with weir_tensor_copy_from (CopyFrom)",
+               weir_place_name(place).text);
+  WEIR_REQUIRE(mode == WEIR_MAP_READ || !tensor->read_only,
+               "a read-only tensor can't be mapped for writing");
+  WEIR_TRY(weir_capture_refuse("a map"));
+  WEIR_TRY(weir_buffer_map(weir_storage_access(&tensor->storage, mode == WEIR_MAP_WRITE),
+                           &tensor->mapping));
+  *data = tensor->storage.view.data;
+  return WEIR_OK;
+}
+
+weir_status weir_tensor_unmap(weir_tensor *tensor) {
+  WEIR_NOT_NULL(tensor);
+  WEIR_REQUIRE(weir_buffer_unmap(&tensor->mapping, false), "this tensor is not mapped");
+  return WEIR_OK;
+}

@@ -1,0 +1,142 @@
+/* Chooses how a copy runs on the CPU, and shares it among threads. */
+#include "copy/copy_kernels.h"
+#include "layout/box.h"
+#include "tile.h"
+
+#include <string.h>
+#include <weir/threads.h>
+
+/* Fewer runs, or single elements, don't pay for planning a tile. */
+#define TILE_RUNS 32
+
+/* Dense rows of this length gain nothing from tiles. */
+#define LONG_ROW_BYTES (2 * WEIR_KIB)
+
+/* Less output doesn't pay for the fence. */
+#define FENCE_BYTES (16 * WEIR_KIB)
+
+/* More output would only push itself, and everything else, out of the cache. */
+#define STREAMING_BYTES (8 * WEIR_MIB)
+
+/* Threads take a share at a time. A copy of less than two large ones wakes none. */
+#define LARGE_SHARE_BYTES (512 * WEIR_KIB)
+#define SMALL_SHARE_BYTES (128 * WEIR_KIB)
+
+static void copy_run(const weir_isa *isa, const weir_loop *loop, const weir_cursor *at,
+                     int64_t count, int64_t bytes, weir_stores stores) {
+  weir_dtype to = loop->dtype[WEIR_DST], from = loop->dtype[WEIR_SRC];
+  char *dst = loop->data[WEIR_DST] + at->dst;
+  const char *src = loop->data[WEIR_SRC] + at->src;
+  if (to != from)
+    isa->convert(dst, src, count, to, from, stores != WEIR_STORES_CACHED);
+  else if (stores == WEIR_STORES_DEMOTED)
+    isa->demote(dst, src, bytes);
+  else if (stores == WEIR_STORES_DRAINED)
+    isa->drain(dst, src, bytes);
+  else if (stores == WEIR_STORES_STREAMED)
+    isa->stream(dst, src, bytes);
+  else
+    memcpy(dst, src, bytes);
+}
+
+/* Copies `count` dense elements of the inner axis at a time. */
+static void copy_runs(const weir_isa *isa, const weir_loop *loop, int64_t count,
+                      weir_stores stores) {
+  int64_t bytes = count * weir_element_size(loop, WEIR_SRC);
+  weir_box box = weir_box_unit();
+  box.extent[0] = count;
+  weir_cursor next = {0};
+  for (bool more = true; more;) {
+    weir_cursor at = {.dst = next.dst, .src = next.src};
+    more = weir_box_next(&box, loop, &next);
+    if (more) weir_prefetch(loop->data[WEIR_SRC] + next.src, weir_min(bytes, WEIR_PREFETCH_BYTES));
+    copy_run(isa, loop, &at, count, bytes, stores);
+  }
+}
+
+void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, weir_stores stores) {
+  const weir_axis *inner = &loop->axis[0];
+  int64_t size = weir_element_size(loop, WEIR_DST), count = weir_loop_numel(loop);
+  bool dense = inner->stride[WEIR_DST] == size &&
+               inner->stride[WEIR_SRC] == weir_element_size(loop, WEIR_SRC);
+  int64_t run = dense ? inner->size : 1;
+  if (!isa->stream || count * size < FENCE_BYTES) stores = WEIR_STORES_CACHED;
+  bool streaming = stores != WEIR_STORES_CACHED;
+  if (run == count)
+    copy_run(isa, loop, &(weir_cursor){0}, count, count * size, stores);
+  else if (run * size >= LONG_ROW_BYTES || (count <= TILE_RUNS * run && !streaming))
+    copy_runs(isa, loop, run, stores);
+  else
+    weir_copy_tiles(isa, loop, streaming);
+  if (streaming) isa->fence();
+}
+
+void weir_cpu_copy(const weir_loop *loop, weir_stores stores) {
+  weir_cpu_copy_with(weir_isa_chosen(), loop, stores);
+}
+
+typedef struct shared_copy {
+  const weir_loop *loop;
+  weir_box share;
+  int64_t skew[WEIR_MAX_RANK]; /* how far before an axis its first share starts */
+  int64_t parts[WEIR_MAX_RANK];
+  int64_t shares, threads;
+  bool streaming;
+} shared_copy;
+
+/* Cuts the inner axis at the destination's cache lines, since a partial line can't be streamed. */
+static void cut_shares(shared_copy *copy, int64_t bytes) {
+  const weir_loop *loop = copy->loop;
+  copy->share = weir_box_fit(loop, bytes / weir_widest_size(loop));
+  if (copy->share.extent[0] < loop->axis[0].size) {
+    int64_t size = weir_element_size(loop, WEIR_DST);
+    copy->share.extent[0] = weir_round_up(copy->share.extent[0], WEIR_CACHE_LINE / size);
+    copy->skew[0] = (int64_t)((uintptr_t)loop->data[WEIR_DST] % WEIR_CACHE_LINE) / size;
+  }
+  copy->shares = 1;
+  for (int i = 0; i < loop->rank; i++) {
+    copy->parts[i] = weir_ceil_div(loop->axis[i].size + copy->skew[i], copy->share.extent[i]);
+    copy->shares *= copy->parts[i];
+  }
+}
+
+/* Shares don't overlap, so those at the edges are smaller. */
+static void copy_share(const shared_copy *copy, int64_t index) {
+  weir_loop part = *copy->loop;
+  for (int i = 0; i < part.rank; i++) {
+    weir_axis *axis = &part.axis[i];
+    int64_t start = index % copy->parts[i] * copy->share.extent[i] - copy->skew[i];
+    int64_t first = weir_max(start, 0);
+    index /= copy->parts[i];
+    axis->size = weir_min(start + copy->share.extent[i], axis->size) - first;
+    part.data[WEIR_DST] += first * axis->stride[WEIR_DST];
+    part.data[WEIR_SRC] += first * axis->stride[WEIR_SRC];
+  }
+  weir_loop_simplify(&part, WEIR_DST);
+  weir_cpu_copy(&part, copy->streaming ? WEIR_STORES_STREAMED : WEIR_STORES_CACHED);
+}
+
+/* Successive turns take shares that lie far apart, or threads would all fault on one huge page. */
+static void take_turns(void *state, int64_t begin, int64_t end) {
+  const shared_copy *copy = state;
+  int64_t apart = weir_ceil_div(copy->shares, copy->threads);
+  for (int64_t turn = begin; turn < end; turn++) {
+    int64_t index = turn % copy->threads * apart + turn / copy->threads;
+    if (index < copy->shares) copy_share(copy, index);
+  }
+}
+
+void weir_cpu_copy_parallel(const weir_loop *loop) {
+  int64_t count = weir_loop_numel(loop), bytes = count * weir_widest_size(loop);
+  if (bytes < 2 * LARGE_SHARE_BYTES) {
+    weir_cpu_copy(loop, WEIR_STORES_CACHED);
+    return;
+  }
+  shared_copy copy = {.loop = loop,
+                      .threads = weir_num_threads(),
+                      .streaming = count * weir_element_size(loop, WEIR_DST) >= STREAMING_BYTES};
+  bool has_plenty = bytes >= 4 * copy.threads * LARGE_SHARE_BYTES;
+  cut_shares(&copy, has_plenty ? LARGE_SHARE_BYTES : SMALL_SHARE_BYTES);
+  copy.threads = weir_min(copy.threads, copy.shares);
+  weir_parallel_for(weir_round_up(copy.shares, copy.threads), 1, take_turns, &copy);
+}

@@ -1,0 +1,124 @@
+/* The x86 primitives that move bytes. */
+#include "copy/convert.h"
+#include "x86.h"
+
+#include <string.h>
+
+static void stream(char *dst, const char *src, int64_t bytes) {
+  int64_t at = weir_min(weir_bytes_to_line(dst), bytes);
+  if (at > 0) memcpy(dst, src, at);
+  for (; at + WEIR_CACHE_LINE <= bytes; at += WEIR_CACHE_LINE) {
+    if (at + WEIR_PREFETCH_BYTES < bytes) weir_prefetch(src + at + WEIR_PREFETCH_BYTES, 1);
+    weir_stream_line(dst + at, src + at);
+  }
+  if (at < bytes) memcpy(dst + at, src + at, bytes - at);
+}
+
+/* Half a line at a time, which measures faster here than AVX-512 does. */
+static void drain(char *dst, const char *src, int64_t bytes) {
+  int64_t at = weir_min(weir_bytes_to_line(dst), bytes),
+          end = bytes - (bytes - at) % WEIR_CACHE_LINE;
+  memcpy(dst, src, at);
+  for (; at < end; at += sizeof(__m256i))
+    _mm256_stream_si256((void *)(dst + at), _mm256_loadu_si256((const void *)(src + at)));
+  memcpy(dst + at, src + at, bytes - at);
+}
+
+static void fence(void) { _mm_sfence(); }
+
+/* Each line is demoted a little after its store, which has reached the cache by then. */
+static void demote(char *dst, const char *src, int64_t bytes) {
+  enum { LAG = 1024 };
+  typedef char line __attribute__((vector_size(WEIR_CACHE_LINE), aligned(1), may_alias));
+  int64_t at = 0;
+  for (; at + WEIR_CACHE_LINE <= bytes; at += WEIR_CACHE_LINE) {
+    if (at + WEIR_PREFETCH_BYTES < bytes) weir_prefetch(src + at + WEIR_PREFETCH_BYTES, 1);
+    *(line *)(dst + at) = *(const line *)(src + at);
+    if (at >= LAG) _cldemote(dst + at - LAG);
+  }
+  memcpy(dst + at, src + at, bytes - at);
+  for (at = weir_max(at - LAG, 0); at < bytes; at += WEIR_CACHE_LINE) _cldemote(dst + at);
+}
+
+static inline __m128i load_lane(const void *src) { return _mm_loadu_si128(src); }
+static inline void store_lane(void *dst, __m128i lane) { _mm_storeu_si128(dst, lane); }
+
+WEIR_INLINE void shuffle_lanes(char *dst, const char *src, const weir_shuffle *plan, int windows) {
+  for (int64_t i = 0, lanes = plan->lanes, pitch = plan->pitch; i < lanes; i++) {
+    __m128i lane = _mm_setzero_si128();
+    for (int64_t at = i * pitch; at < i * pitch + windows; at++)
+      lane |= _mm_shuffle_epi8(load_lane(src + plan->start[at]), load_lane(plan->pick[at]));
+    store_lane(dst + i * WEIR_LANE, lane);
+  }
+}
+
+static void shuffle(char *dst, const char *src, const weir_shuffle *plan) {
+  switch (plan->windows) {
+  case 1: shuffle_lanes(dst, src, plan, 1); break;
+  case 2: shuffle_lanes(dst, src, plan, 2); break;
+  case 3: shuffle_lanes(dst, src, plan, 3); break;
+  case 4: shuffle_lanes(dst, src, plan, 4); break;
+  default: shuffle_lanes(dst, src, plan, plan->windows);
+  }
+}
+
+WEIR_INLINE void interleave(__m128i *out, __m128i a, __m128i b, int size) {
+  switch (size) {
+  case 1: out[0] = _mm_unpacklo_epi8(a, b), out[1] = _mm_unpackhi_epi8(a, b); break;
+  case 2: out[0] = _mm_unpacklo_epi16(a, b), out[1] = _mm_unpackhi_epi16(a, b); break;
+  case 4: out[0] = _mm_unpacklo_epi32(a, b), out[1] = _mm_unpackhi_epi32(a, b); break;
+  default: out[0] = _mm_unpacklo_epi64(a, b), out[1] = _mm_unpackhi_epi64(a, b);
+  }
+}
+
+/* Transposes n lanes of n elements. Interleaving the two halves rotates the bits of an element's
+ * index by one, so log2(n) rounds swap its row and column. */
+WEIR_INLINE void transpose_square(char *dst, const int64_t *rows, const char *src,
+                                  const int64_t *columns, int size) {
+  const int64_t n = WEIR_LANE / size;
+  __m128i lane[WEIR_LANE], mixed[WEIR_LANE];
+  for (int64_t i = 0; i < n; i++) lane[i] = load_lane(src + columns[i]);
+#pragma GCC unroll 4
+  for (int64_t round = 1; round < n; round *= 2) {
+    for (int64_t i = 0; i < n / 2; i++) interleave(&mixed[2 * i], lane[i], lane[i + n / 2], size);
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < n; i++) lane[i] = mixed[i];
+  }
+  for (int64_t i = 0; i < n; i++) store_lane(dst + rows[i], lane[i]);
+}
+
+/* The last square each way steps back to overlap its neighbour. */
+WEIR_INLINE void transpose_squares(char *restrict dst, const weir_table *rows, const char *src,
+                                   const weir_table *columns, int size) {
+  const int64_t n = WEIR_LANE / size, height = rows->count, width = columns->count;
+  for (int64_t i = 0; i < height; i += n) {
+    int64_t row = weir_min(i, height - n);
+    for (int64_t j = 0; j < width; j += n) {
+      int64_t column = weir_min(j, width - n);
+      transpose_square(dst + column * size, &rows->offset[row], src + row * size,
+                       &columns->offset[column], size);
+    }
+  }
+}
+
+static void transpose(char *dst, const weir_table *rows, const char *src, const weir_table *columns,
+                      int64_t size) {
+  switch (size) {
+  case 1: transpose_squares(dst, rows, src, columns, 1); break;
+  case 2: transpose_squares(dst, rows, src, columns, 2); break;
+  case 4: transpose_squares(dst, rows, src, columns, 4); break;
+  default: transpose_squares(dst, rows, src, columns, 8);
+  }
+}
+
+const weir_isa WEIR_VARIANT(weir_isa) = {
+    WEIR_VARIANT_NAME,
+    WEIR_VARIANT(weir_has),
+    WEIR_VARIANT(weir_convert),
+    stream,
+    drain,
+    fence,
+    demote,
+    shuffle,
+    transpose,
+};

@@ -1,0 +1,121 @@
+/* The calls into OpenBLAS.
+ *
+ * OpenBLAS has threads and buffers of its own, which it tears down at fork and at exit whatever is
+ * in flight. So products pass through a gate, which those two close first. */
+#include "base/base.h"
+#include "blas.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <weir/threads.h>
+
+/* From the CBLAS standard. */
+enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
+
+/* OpenBLAS runs a product of up to this many multiplications on the calling thread alone. */
+#define SMALL_PRODUCT (1 << 18)
+
+static struct {
+  void (*sgemm)(int, int, int, int, int, int, float, const float *, int, const float *, int, float,
+                float *, int);
+  void (*dgemm)(int, int, int, int, int, int, double, const double *, int, const double *, int,
+                double, double *, int);
+  int (*get_threads)(void);
+  void (*set_threads)(int);
+} openblas;
+
+static weir_failure load_failure;
+static bool belongs_to_application;
+#define OPEN_GATE PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP
+static pthread_rwlock_t gate = OPEN_GATE;
+static atomic_bool exiting;
+
+static void close_gate(void) { pthread_rwlock_wrlock(&gate); }
+static void open_gate(void) { pthread_rwlock_unlock(&gate); }
+static void renew_gate(void) { gate = (pthread_rwlock_t)OPEN_GATE; }
+
+static void finish(void) {
+  exiting = true;
+  close_gate();
+  open_gate();
+}
+
+static weir_status open_library(void) {
+  const weir_symbol symbols[] = {
+      {"cblas_sgemm", &openblas.sgemm},
+      {"cblas_dgemm", &openblas.dgemm},
+      {"openblas_get_num_threads", &openblas.get_threads},
+      {"openblas_set_num_threads", &openblas.set_threads},
+      {NULL, NULL},
+  };
+  const char *file = secure_getenv("WEIR_OPENBLAS");
+  if (!file || !*file) file = "libopenblas.so.0";
+  belongs_to_application = dlopen(file, RTLD_LAZY | RTLD_NOLOAD) != NULL;
+  WEIR_TRY(weir_blas_open("OpenBLAS", "WEIR_OPENBLAS", file, symbols));
+  /* Handlers that are added later run earlier, so these come before OpenBLAS's own. */
+  if (pthread_atfork(close_gate, open_gate, renew_gate) != 0 || atexit(finish) != 0)
+    return WEIR_OUT_OF_MEMORY("the fork and exit handlers of OpenBLAS");
+  return WEIR_OK;
+}
+
+static void load(void) {
+  weir_status status = open_library();
+  if (status != WEIR_OK) weir_failure_keep(&load_failure, status);
+}
+
+weir_status weir_openblas_load(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, load);
+  return load_failure.status == WEIR_OK ? WEIR_OK : weir_failure_raise(&load_failure);
+}
+
+static void multiply_range(void *state, int64_t begin, int64_t end) {
+  const weir_gemm *gemm = state;
+  const weir_matrices *a = &gemm->a, *b = &gemm->b, *c = &gemm->c;
+  int order_a = a->transposed ? TRANSPOSED : AS_STORED;
+  int order_b = b->transposed ? TRANSPOSED : AS_STORED;
+  for (int64_t i = begin; i < end; i++) {
+    if (gemm->type == WEIR_GEMM_FLOAT64)
+      openblas.dgemm(ROW_MAJOR, order_a, order_b, gemm->m, gemm->n, gemm->k, 1,
+                     (double *)a->data + i * a->step, a->pitch, (double *)b->data + i * b->step,
+                     b->pitch, 0, (double *)c->data + i * c->step, c->pitch);
+    else
+      openblas.sgemm(ROW_MAJOR, order_a, order_b, gemm->m, gemm->n, gemm->k, 1,
+                     (float *)a->data + i * a->step, a->pitch, (float *)b->data + i * b->step,
+                     b->pitch, 0, (float *)c->data + i * c->step, c->pitch);
+  }
+}
+
+static double work_of(const weir_gemm *gemm) { return (double)gemm->m * gemm->n * gemm->k; }
+
+/* Small products share weir's threads; a large one gets OpenBLAS's. */
+static void multiply(weir_gemm gemm) {
+  double work = work_of(&gemm);
+  if (work <= SMALL_PRODUCT)
+    weir_parallel_for(gemm.batch, (int64_t)(16 * SMALL_PRODUCT / (work + 4096)), multiply_range,
+                      &gemm);
+  else
+    multiply_range(&gemm, 0, gemm.batch);
+}
+
+/* The thread count is one setting for the process, so a product that lowers it runs alone. It is
+ * left as it is if the application loaded OpenBLAS first, and put back in case it does so later. */
+weir_status weir_openblas_gemm(const weir_gemm *gemm) {
+  int cap = weir_num_threads();
+  pthread_rwlock_rdlock(&gate);
+  int threads = exiting ? 0 : openblas.get_threads();
+  bool lowers = !belongs_to_application && cap < threads && work_of(gemm) > SMALL_PRODUCT;
+  if (lowers) {
+    open_gate();
+    close_gate();
+  }
+  bool usable = !exiting;
+  if (usable && lowers) openblas.set_threads(cap);
+  if (usable) multiply(*gemm);
+  if (usable && lowers) openblas.set_threads(threads);
+  open_gate();
+  return usable ? WEIR_OK
+                : WEIR_FAIL(WEIR_ERROR_STATE, "OpenBLAS is closed: the process is exiting");
+}

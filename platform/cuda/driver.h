@@ -1,0 +1,114 @@
+/* The one table through which the library reaches CUDA. The link picks what fills it: the CUDA
+ * runtime, a build without CUDA (`count` alone, which fails), or the tests' simulated GPU.
+ *
+ * Every entry is thread-safe, leaves the caller's current device as it was, and leaves other
+ * threads' captures valid, except for work on WEIR_WHOLE_DEVICE and `synchronize`. Failures set the
+ * thread's message: WEIR_ERROR_DEVICE_LOST if sticky, WEIR_ERROR_NO_MEMORY, or WEIR_ERROR_CUDA.
+ * No entry is called before `count` succeeds, and `device` is in range and, except for `start`,
+ * started. */
+#ifndef WEIR_DRIVER_H
+#define WEIR_DRIVER_H
+
+#include <weir/event.h>
+
+/* As the stream of `event_record`: all that is queued on the device. As the stream of
+ * `stream_wait`: all later work on the device. Either fails during any capture on the device, and
+ * invalidates that capture. */
+#define WEIR_WHOLE_DEVICE ((void *)-1)
+
+typedef struct weir_device_info {
+  size_t memory;
+  int multiprocessors;
+} weir_device_info;
+
+typedef struct weir_launch {
+  const void *kernel; /* a __global__ function that takes one struct by value */
+  unsigned blocks, threads;
+  size_t shared_bytes; /* dynamic shared memory, at most 48 KiB */
+  const void *argument;
+} weir_launch;
+
+/* `rows` runs of `width` bytes, each side in pinned or device memory. With several rows, both
+ * pitches are at least `width` and below 2^31. */
+typedef struct weir_dma {
+  void *dst;
+  const void *src;
+  size_t width, rows, dst_pitch, src_pitch;
+} weir_dma;
+
+typedef struct weir_driver_table {
+  /* Fails with WEIR_ERROR_NO_DEVICE and the reason if there is no usable GPU. */
+  weir_status (*count)(int *count);
+  /* The device that the caller's own CUDA calls would use. Starts nothing. */
+  int (*current)(void);
+  /* Readies a device and weir's memory pool on it. Called until it succeeds once. */
+  weir_status (*start)(int device, weir_device_info *info);
+  /* Makes the device current for a user's launcher, and undoes that. */
+  weir_status (*enter)(int device, void **previous);
+  void (*leave)(int device, void *previous);
+  weir_status (*synchronize)(int device);
+  /* Lets work on `device` reach the pool memory of `peer`, if the hardware can. */
+  weir_status (*connect)(int device, int peer, bool *reachable);
+  /* Where an address lives. Memory that CUDA doesn't know is at the CPU place. */
+  weir_status (*locate)(int device, const void *address, weir_place *place);
+
+  weir_status (*stream_create)(int device, weir_priority priority, void **stream);
+  void (*stream_destroy)(int device, void *stream);
+  /* Fails with WEIR_ERROR_INVALID unless an outside stream belongs to `device`. */
+  weir_status (*stream_check)(int device, void *stream);
+  weir_status (*stream_capturing)(int device, void *stream, bool *capturing);
+  weir_status (*stream_query)(int device, void *stream, bool *done);
+  weir_status (*stream_synchronize)(int device, void *stream);
+  weir_status (*stream_wait)(int device, void *stream, void *event); /* of any device */
+
+  weir_status (*event_create)(int device, unsigned flags, void **event);
+  void (*event_destroy)(int device, void *event);
+  weir_status (*event_record)(int device, void *event, void *stream);
+  weir_status (*event_query)(int device, void *event, bool *done);
+  weir_status (*event_synchronize)(int device, void *event);
+  weir_status (*event_elapsed)(int device, void *start, void *end, double *milliseconds);
+  weir_status (*event_export)(int device, void *event, weir_event_handle *handle);
+  weir_status (*event_import)(int device, const weir_event_handle *handle, void **event);
+
+  /* Stream-ordered memory from weir's pool, aligned to 256. `trim` returns to the system what was
+   * freed on streams that have since been synchronized. */
+  weir_status (*allocate)(int device, void *stream, size_t bytes, void **data);
+  weir_status (*free)(int device, void *stream, void *data);
+  weir_status (*trim)(int device);
+  /* Page-locks host memory for every device, at the same address. `unpin` waits for the device. */
+  weir_status (*pin)(int device, void *data, size_t bytes);
+  weir_status (*unpin)(int device, void *data);
+
+  weir_status (*copy)(int device, void *stream, const weir_dma *dma);
+  /* Writes the low 1, 2 or 4 bytes of `value` to device memory that is aligned for them. */
+  weir_status (*put)(int device, void *stream, void *dst, uint32_t value, size_t bytes);
+  /* Loads a kernel now, since its first launch would wait for a busy device. */
+  weir_status (*load)(int device, const void *kernel);
+  weir_status (*launch)(int device, void *stream, const weir_launch *launch);
+
+  /* Captures in relaxed mode. `capture_end` always ends the capture, and instantiates the graph. */
+  weir_status (*capture_begin)(int device, void *stream);
+  weir_status (*capture_end)(int device, void *stream, void **graph);
+  weir_status (*graph_launch)(int device, void *stream, void *graph);
+  void (*graph_destroy)(int device, void *graph); /* queued launches still run */
+} weir_driver_table;
+
+extern const weir_driver_table weir_driver;
+
+/* Where a kernel is launched. */
+typedef struct weir_launch_target {
+  int device;
+  void *stream;
+  int multiprocessors;
+} weir_launch_target;
+
+/* Kernels to load when a device starts. Register a static list from a constructor. */
+typedef struct weir_kernel_list {
+  const void *const *kernels;
+  size_t count;
+  struct weir_kernel_list *next;
+} weir_kernel_list;
+
+void weir_device_preload(weir_kernel_list *list);
+
+#endif
