@@ -1,4 +1,4 @@
-/* Python arguments as C values. */
+/* Reads Python arguments into C values. */
 #include "binding.h"
 
 int read_place(PyObject *given, void *out) {

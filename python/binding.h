@@ -10,12 +10,11 @@
 typedef struct tensor_object {
   PyObject base;
   weir_tensor *handle;
-  /* See loan.h. */
-  Py_ssize_t users;
-  const struct loan *replacer;
-  weir_place heading;    /* where the replacer's new storage will be */
-  uint64_t first_waiter; /* its ticket, or 0 */
-  unsigned forks;
+  Py_ssize_t users;                   /* how many calls have reserved it; see reservation.h */
+  const struct reservation *replacer; /* the call that is giving it new storage, or NULL */
+  weir_place new_place;               /* where that storage will be */
+  uint64_t first_waiter;              /* the ticket of the oldest call that waits for it, or 0 */
+  unsigned forks;                     /* the process's fork count when it was reserved */
 } tensor_object;
 
 typedef struct stream_object {

@@ -1,5 +1,5 @@
-/* CopyFrom, in all its forms, and allocation. */
-#include "loan.h"
+/* The calls that allocate a Tensor, copy into one, or read its one element. */
+#include "reservation.h"
 
 #include <string.h>
 
@@ -9,17 +9,17 @@ typedef struct copy_terms {
   weir_context *ctx;
 } copy_terms;
 
-/* Where a tensor is once the earlier pairs of the batch are done. */
-static optional_place whereabouts(const tensor_object *tensor) {
-  if (tensor->replacer) return (optional_place){true, tensor->heading};
+/* Tells where a tensor will be once the earlier pairs of the batch are done. */
+static optional_place eventual_place(const tensor_object *tensor) {
+  if (tensor->replacer) return (optional_place){true, tensor->new_place};
   return (optional_place){weir_tensor_has_storage(tensor->handle),
                           weir_tensor_place(tensor->handle)};
 }
 
 static weir_copy_pair make_pair(const tensor_object *dst, const tensor_object *src,
                                 const copy_terms *terms) {
-  optional_place to = terms->place.given ? terms->place : whereabouts(dst);
-  if (!to.given) to.place = terms->ctx ? weir_context_place(terms->ctx) : whereabouts(src).place;
+  optional_place to = terms->place.given ? terms->place : eventual_place(dst);
+  if (!to.given) to.place = terms->ctx ? weir_context_place(terms->ctx) : eventual_place(src).place;
   return (weir_copy_pair){dst->handle, src->handle, to.place};
 }
 
@@ -32,27 +32,27 @@ static bool is_in_place(const weir_copy_pair *pair) {
                 (size_t)rank * sizeof(int64_t)) == 0;
 }
 
-/* Starts a loan of tensors that alternate between dst and src, and fills in their pairs. */
-static bool begin_copies(const loan *use, const copy_terms *terms, weir_copy_pair *pairs) {
-  if (!loan_await(use)) return false;
+/* Reserves tensors that alternate between dst and src, and fills in their pairs. */
+static bool begin_copies(const reservation *use, const copy_terms *terms, weir_copy_pair *pairs) {
+  if (!reservation_await(use)) return false;
   for (Py_ssize_t i = 0; i < use->count / 2; i++) {
     tensor_object *dst = use->tensors[2 * i], *src = use->tensors[2 * i + 1];
     pairs[i] = make_pair(dst, src, terms);
     if (dst->replacer || src->replacer || !is_in_place(&pairs[i]))
-      loan_replace(use, dst, pairs[i].place);
+      reservation_replace(use, dst, pairs[i].place);
   }
-  return loan_take(use);
+  return reservation_take(use);
 }
 
 static bool copy_one(PyObject *dst, PyObject *src, const copy_terms *terms) {
   tensor_object *tensors[] = {(tensor_object *)dst, as_tensor(src)};
   if (!tensors[1]) return false;
-  loan use = {tensors, 2};
+  reservation use = {tensors, 2};
   weir_copy_pair pair;
   bool ok = begin_copies(&use, terms, &pair);
   if (ok) {
     ok = succeeded(WITHOUT_GIL(weir_tensor_copy_from(pair.dst, pair.src, pair.place, terms->ctx)));
-    loan_end(&use);
+    reservation_end(&use);
   }
   Py_DECREF(tensors[1]);
   return ok;
@@ -101,12 +101,12 @@ PyObject *tensor_explain_copy(PyObject *self, PyObject *args, PyObject *keywords
   if (!read_copy(args, keywords, "O|O&O&:explain_copy", &src, &terms)) return NULL;
   tensor_object *tensors[] = {(tensor_object *)self, as_tensor(src)};
   if (!tensors[1]) return NULL;
-  loan use = {tensors, 2};
-  if (loan_await(&use)) {
+  reservation use = {tensors, 2};
+  if (reservation_await(&use)) {
     weir_copy_pair pair = make_pair(tensors[0], tensors[1], &terms);
-    if (loan_take(&use)) {
+    if (reservation_take(&use)) {
       result = explain(&pair, terms.ctx);
-      loan_end(&use);
+      reservation_end(&use);
     }
   }
   Py_DECREF(tensors[1]);
@@ -144,19 +144,19 @@ PyObject *tensor_item(PyObject *self, PyObject *args, PyObject *keywords) {
   static char *names[] = {"ctx", NULL};
   weir_context *ctx = NULL;
   tensor_object *tensor = (tensor_object *)self;
-  loan use = {&tensor, 1};
+  reservation use = {&tensor, 1};
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O&:item", names, read_context, &ctx) ||
-      !loan_begin(&use))
+      !reservation_begin(&use))
     return NULL;
   PyObject *value = read_item(tensor->handle, ctx);
-  loan_end(&use);
+  reservation_end(&use);
   return value;
 }
 
 int tensor_truth(PyObject *self) {
   tensor_object *tensor = (tensor_object *)self;
-  loan use = {&tensor, 1};
-  if (!loan_begin(&use)) return -1;
+  reservation use = {&tensor, 1};
+  if (!reservation_begin(&use)) return -1;
   PyObject *value = NULL;
   long long count = weir_tensor_numel(tensor->handle);
   if (!weir_tensor_has_storage(tensor->handle))
@@ -166,7 +166,7 @@ int tensor_truth(PyObject *self) {
                         "a truth value needs exactly one element, but the tensor has %lld", count));
   else
     value = read_item(tensor->handle, NULL);
-  loan_end(&use);
+  reservation_end(&use);
   int truth = value ? PyObject_IsTrue(value) : -1;
   Py_XDECREF(value);
   return truth;
@@ -201,7 +201,7 @@ static bool copy_batch(PyObject *dsts, PyObject *srcs, const copy_terms *terms) 
   weir_copy_pair *pairs = PyMem_Calloc((size_t)count, sizeof *pairs);
   bool ok = tensors && pairs;
   if (!ok) PyErr_NoMemory();
-  loan use = {tensors, 0};
+  reservation use = {tensors, 0};
   for (; ok && use.count < 2 * count; use.count++) {
     tensors[use.count] = as_tensor(PyTuple_GetItem(use.count % 2 ? srcs : dsts, use.count / 2));
     ok = tensors[use.count] != NULL;
@@ -210,7 +210,7 @@ static bool copy_batch(PyObject *dsts, PyObject *srcs, const copy_terms *terms) 
   ok = ok && begin_copies(&use, terms, pairs);
   if (ok) {
     ok = succeeded(WITHOUT_GIL(weir_tensor_copy_many(pairs, (size_t)count, terms->ctx)));
-    loan_end(&use);
+    reservation_end(&use);
   }
   for (Py_ssize_t i = 0; i < use.count; i++) Py_XDECREF((PyObject *)tensors[i]);
   PyMem_Free(tensors);

@@ -1,4 +1,4 @@
-/* Statuses as exceptions. */
+/* Raises the library's statuses as exceptions. */
 #include "binding.h"
 
 #include <string.h>

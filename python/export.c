@@ -1,7 +1,6 @@
-/* Tensor.__dlpack__ and __array__. An export is fenced, which orders it with whichever stream the
- * consumer names, and it holds no Python object, so its deleter can run on any thread at any time.
- */
-#include "loan.h"
+/* Hands a Tensor's memory to other libraries. An export holds no Python object, so its deleter can
+ * run on any thread at any time. */
+#include "reservation.h"
 
 #include "capsule.h"
 
@@ -136,14 +135,14 @@ PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
   static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
   request asked = {.may_copy = true};
   tensor_object *tensor = (tensor_object *)self;
-  loan use = {&tensor, 1};
+  reservation use = {&tensor, 1};
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$O&O&O&O&:__dlpack__", names, read_stream,
                                    &asked, read_version, &asked, read_dl_device, &asked, read_copy,
                                    &asked) ||
-      !loan_begin(&use))
+      !reservation_begin(&use))
     return NULL;
   PyObject *capsule = make_capsule(tensor->handle, &asked);
-  loan_end(&use);
+  reservation_end(&use);
   return capsule;
 }
 

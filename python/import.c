@@ -1,4 +1,4 @@
-/* Tensors over the memory of DLPack producers. */
+/* Makes Tensors over the memory of other libraries' arrays. */
 #include "binding.h"
 
 #include <stdlib.h>

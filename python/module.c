@@ -1,6 +1,5 @@
 /* The module weir._core. Loading it calls nothing of weir's that touches CUDA. */
-#include "binding.h"
-#include "loan.h"
+#include "reservation.h"
 
 PyTypeObject *tensor_type, *stream_type, *event_type, *context_type, *graph_type;
 
@@ -17,19 +16,18 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
   return *type && PyModule_AddType(module, *type) == 0;
 }
 
-static bool add_functions(PyObject *module, PyMethodDef *functions) {
-  return PyModule_AddFunctions(module, functions) == 0;
-}
-
 static bool fill_module(PyObject *module) {
-  return loans_prepare() && import_prepare() && errors_add(module) &&
+  return reservations_prepare() && import_prepare() && errors_add(module) &&
          add_type(module, &tensor_spec, &tensor_type) &&
          add_type(module, &stream_spec, &stream_type) &&
          add_type(module, &event_spec, &event_type) &&
          add_type(module, &context_spec, &context_type) &&
-         add_type(module, &graph_spec, &graph_type) && add_functions(module, current_functions) &&
-         add_functions(module, copy_functions) && add_functions(module, import_functions) &&
-         add_functions(module, op_functions) && add_functions(module, setting_functions) &&
+         add_type(module, &graph_spec, &graph_type) &&
+         PyModule_AddFunctions(module, current_functions) == 0 &&
+         PyModule_AddFunctions(module, copy_functions) == 0 &&
+         PyModule_AddFunctions(module, import_functions) == 0 &&
+         PyModule_AddFunctions(module, op_functions) == 0 &&
+         PyModule_AddFunctions(module, setting_functions) == 0 &&
          PyModule_AddStringConstant(module, "__version__", weir_version()) == 0;
 }
 

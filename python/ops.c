@@ -1,5 +1,5 @@
-/* The built-in ops. */
-#include "loan.h"
+/* The functions that run the built-in ops. */
+#include "reservation.h"
 
 enum { MAX_TENSORS = 3 };
 
@@ -17,7 +17,7 @@ typedef struct op_call {
 
 static PyObject *run(op_call *call, weir_status (*op)(const op_call *)) {
   tensor_object *tensors[MAX_TENSORS];
-  loan use = {tensors, 0};
+  reservation use = {tensors, 0};
   bool ok = true;
   while (ok && use.count < MAX_TENSORS && call->given[use.count]) {
     tensor_object *tensor = as_tensor(call->given[use.count]);
@@ -26,10 +26,10 @@ static PyObject *run(op_call *call, weir_status (*op)(const op_call *)) {
     call->tensors[use.count] = tensor->handle;
     tensors[use.count++] = tensor;
   }
-  ok = ok && loan_begin(&use);
+  ok = ok && reservation_begin(&use);
   if (ok) {
     ok = succeeded(WITHOUT_GIL(op(call)));
-    loan_end(&use);
+    reservation_end(&use);
   }
   for (Py_ssize_t i = 0; i < use.count; i++) Py_DECREF(tensors[i]);
   return none_if(ok);

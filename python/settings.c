@@ -1,4 +1,4 @@
-/* The machine's places, their memory, and the worker threads. */
+/* The functions that inspect and limit places, their memory and the worker threads. */
 #include "binding.h"
 
 static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

@@ -1,5 +1,5 @@
 /* The Tensor type and its properties. */
-#include "loan.h"
+#include "reservation.h"
 
 PyObject *tensor_adopt(weir_tensor *handle) {
   tensor_object *self = object_new(tensor_type);
@@ -101,13 +101,13 @@ static PyObject *describe(const weir_tensor *tensor) {
   return text;
 }
 
-/* Reads under a loan, since making an object may run the collector, and so other threads. */
+/* Reads under a reservation, since making an object may run the collector, and so other threads. */
 static PyObject *get(PyObject *self, void *reader) {
   tensor_object *tensor = (tensor_object *)self;
-  loan use = {&tensor, 1};
-  if (!loan_begin(&use)) return NULL;
+  reservation use = {&tensor, 1};
+  if (!reservation_begin(&use)) return NULL;
   PyObject *value = ((PyObject * (*)(const weir_tensor *)) reader)(tensor->handle);
-  loan_end(&use);
+  reservation_end(&use);
   return value;
 }
 

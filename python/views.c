@@ -1,5 +1,5 @@
 /* Tensor's views, and indexing. Views never wait, so they keep the GIL. */
-#include "loan.h"
+#include "reservation.h"
 
 /* Takes both f(2, 3) and f((2, 3)). */
 static bool read_spread(PyObject *args, int_list *out) {
@@ -155,11 +155,11 @@ static PyObject *select_view(const weir_tensor *tensor, PyObject *items) {
 
 PyObject *tensor_subscript(PyObject *self, PyObject *key) {
   tensor_object *tensor = (tensor_object *)self;
-  loan use = {&tensor, 1};
-  if (!loan_begin(&use)) return NULL;
+  reservation use = {&tensor, 1};
+  if (!reservation_begin(&use)) return NULL;
   PyObject *items = PyTuple_Check(key) ? Py_NewRef(key) : PyTuple_Pack(1, key);
   PyObject *view = items ? select_view(tensor->handle, items) : NULL;
-  loan_end(&use);
+  reservation_end(&use);
   Py_XDECREF(items);
   return view;
 }
