@@ -1,33 +1,34 @@
+# Builds weir-bench.
 bench_sources = files(
-  'baseline.c',
-  'block.c',
-  'copy.c',
-  'layout.c',
-  'layouts.c',
-  'machine.c',
-  'main.c',
-  'measure.c',
-  'mlp.c',
-  'operand.c',
-  'ops.c',
-  'options.c',
-  'race.c',
-  'record.c',
-  'report.c',
-  'rows.c',
-  'source_file.c',
-  'support.c',
-  'sweep.c',
-  'team.c',
-  'trial.c',
-  'values.c',
+  'cli/fields.c',
+  'cli/main.c',
+  'cli/options.c',
+  'cli/report.c',
+  'commands/copy.c',
+  'commands/layouts.c',
+  'commands/mlp.c',
+  'commands/ops.c',
+  'commands/race.c',
+  'commands/rows.c',
+  'commands/sweep.c',
+  'measure/baseline.c',
+  'measure/block.c',
+  'measure/layout.c',
+  'measure/machine.c',
+  'measure/operand.c',
+  'measure/source_file.c',
+  'measure/support.c',
+  'measure/team.c',
+  'measure/timing.c',
+  'measure/trial.c',
+  'measure/values.c',
 )
 
 if have_cuda
-  bench_raw = [files('raw_cuda.c'), custom_target('weir-bench-empty',
-    input: 'empty.cu', output: 'empty.o', depfile: 'empty.d', command: nvcc_command)]
+  bench_raw = [files('measure/raw_cuda.c'), custom_target('weir-bench-empty',
+    input: 'measure/empty.cu', output: 'empty.o', depfile: 'empty.d', command: nvcc_command)]
 else
-  bench_raw = files('raw_none.c')
+  bench_raw = files('measure/raw_none.c')
 endif
 
 # A path relative to the program finds the library wherever the prefix is moved.

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -50,9 +51,18 @@ class CommandLine(unittest.TestCase):
         self.assertEqual(skipped, {"name": "pinned-up", "skipped": skipped["skipped"]})
         self.assertEqual((ran["name"], ran["verified"]), ("host-copy", True))
         self.assertAlmostEqual(ran["ratio"], ran["ms"] / ran["floor_ms"], places=3)
-        self.assertEqual(ran["met"], ran["ratio"] <= ran["target"])
         self.assertEqual((report["machine"]["threads"], report["machine"]["gpus"]), (1, 0))
-        self.assertEqual(report["summary"]["not_run"], 1)
+
+    def test_every_race_row_is_a_valid_copy(self):
+        listed = (HERE.parent.parent / "benchmarks/commands/race_rows.inc").read_text()
+        names = re.findall(r'{"(.+)", ".*cuda', listed)
+        rows = self.report("race " + " ".join(names))["rows"]
+        self.assertEqual([row["name"] for row in rows if row["skipped"]], names)
+
+    def test_files_and_new_destinations(self):
+        for extra in "--from-file", "--fresh", "--await-each --floor calls":
+            (row,) = self.report(f"copy {HOST} --shape 9x7 --count 3 --samples 2 {extra}")["rows"]
+            self.assertEqual((row["bytes"], row["verified"]), (3 * 63 * 4, True), extra)
 
     def test_ops_are_skipped_without_a_gpu(self):
         rows = self.report("ops")["rows"]
@@ -111,6 +121,9 @@ class CommandLine(unittest.TestCase):
             "sweep --min 1M --max 1k": "is above",
             "sweep --from disk": "disk",
             "layouts --route sideways": "upload",
+            "copy --floor ceiling": "pinned-calls",
+            "copy --from pinned --from-file": "needs --from cpu",
+            "copy --fresh --scatter": "--fresh needs",
             "copy --size 7": "whole number of float32",
             "copy --size 200TiB": "doesn't fit",
             "copy --shape 9999999999x9999999999": "doesn't fit",

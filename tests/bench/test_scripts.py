@@ -1,4 +1,4 @@
-"""peers.py and plot.py, on small host rows. NumPy stands in for a peer."""
+"""race.py and plot.py, on small host rows. NumPy stands in for a peer."""
 
 import gc
 import importlib
@@ -13,31 +13,31 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks"
+BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks" / "peers"
 sys.path.insert(0, str(BENCHMARKS))
 
-import peers  # noqa: E402
-from contest import with_weir  # noqa: E402
-from contest.card import CARD, Row  # noqa: E402
-from contest.job import Job  # noqa: E402
-from contest.timing import Way, measure, time_limit  # noqa: E402
+import race as peers  # noqa: E402
+from copies import with_weir  # noqa: E402
+from copies.card import CARD, Row  # noqa: E402
+from copies.case import Case  # noqa: E402
+from copies.timing import Way, measure, time_limit  # noqa: E402
 
 TURN = Row("turn", "cpu", "cpu", (33, 20), convert="bfloat16", permute=(1, 0))
 
 
-def numpy_ways(job):
+def numpy_ways(case):
     def copy():
-        np.copyto(job.targets[0], job.row.source_view(job.inputs[0]), "unsafe")
+        np.copyto(case.targets[0], case.row.source_view(case.inputs[0]), "unsafe")
 
     def almost():
         copy()
-        job.targets[0][-1, -1] = 7
+        case.targets[0][-1, -1] = 7
 
-    yield Way("raises", lambda: lambda: 1 / 0, job.targets)
-    yield Way("copyto", lambda: copy, job.targets)
-    yield Way("idle", lambda: lambda: None, job.targets)
-    yield Way("almost", lambda: almost, job.targets)
-    yield Way("slow", lambda: lambda: copy() or time.sleep(0.06), job.targets)
+    yield Way("raises", lambda: lambda: 1 / 0, case.targets)
+    yield Way("copyto", lambda: copy, case.targets)
+    yield Way("idle", lambda: lambda: None, case.targets)
+    yield Way("almost", lambda: almost, case.targets)
+    yield Way("slow", lambda: lambda: copy() or time.sleep(0.06), case.targets)
 
 
 @pytest.fixture
@@ -70,9 +70,11 @@ def texts(svg):
     return {node.text for node in ElementTree.parse(svg).iterfind(".//{*}text")}
 
 
-def test_the_rows_are_those_of_weir_bench():
-    names = re.findall(r'^    \{"([\w-]+)",', (BENCHMARKS / "race.c").read_text(), re.MULTILINE)
-    assert [row.name for row in CARD] == names
+def test_the_rows_of_weir_bench_are_read():
+    rows = {row.name: row for row in CARD}
+    assert rows["slice-down"] == Row("slice-down", "cuda", "pinned", (8192, 8192), columns=2048)
+    assert rows["images-up"].target_shape == (256, 3, 224, 224)
+    assert [row.name for row in CARD if row.batch] == ["mapped-file-up", "many-up", "many-down"]
 
 
 def test_bad_ways_are_reported_and_the_rest_are_timed(race, capsys):
@@ -104,12 +106,12 @@ def test_summary():
 
 
 def test_a_batch_from_a_file():
-    job = Job(Row("file", "cpu", "cpu", (5, 8), count=3, batch=True, from_file=True))
-    (way,) = with_weir.ways(job)
-    assert measure(job, way, best_ms=0)["ms"] > 0
-    assert not job.matches(job.targets[::-1])
-    saved = pytest.importorskip("safetensors.numpy").load_file(job.file.name)
-    assert job.matches([saved[name] for name in "012"])
+    case = Case(Row("file", "cpu", "cpu", (5, 8), count=3, batch=True, from_file=True))
+    (way,) = with_weir.ways(case)
+    assert measure(case, way, best_ms=0)["ms"] > 0
+    assert not case.matches(case.targets[::-1])
+    saved = pytest.importorskip("safetensors.numpy").load_file(case.file.name)
+    assert case.matches([saved[name] for name in "012"])
 
 
 def test_a_missing_peer_is_skipped(monkeypatch):
