@@ -12,15 +12,56 @@ foreach folder : ['platform', 'platform/include', 'kernels', 'kernels/include']
 endforeach
 
 core_libs += static_library('weir-kernels',
+  'copy/cpu/copy.c',
+  'copy/cpu/isa.c',
+  'copy/cpu/pass.c',
+  'copy/cpu/scalar.c',
+  'copy/cpu/tile.c',
   'layout/box.c',
   'layout/dtype.c',
   'layout/loop.c',
   'layout/overlap.c',
   'layout/view.c',
+  'ops/cpu/elementwise.c',
+  'ops/cpu/sum.c',
+  'ops/cpu/tile.c',
   dependencies: kernels_dep,
   kwargs: layer,
 )
 
-subdir('copy/cpu')
-subdir('copy/cuda')
-subdir('ops')
+if host_machine.cpu_family() == 'x86_64'
+  cpu_variants = {
+    'avx2': ['-mavx2'],
+    'avx512': ['-DWEIR_AVX512', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512'],
+  }
+  # A loop with a choice in it vectorises only if its arithmetic is known not to trap.
+  foreach name, flags : cpu_variants
+    core_libs += static_library('weir-cpu-' + name,
+      'copy/cpu/x86_convert.c',
+      'copy/cpu/x86_move.c',
+      c_args: [flags, '-mf16c', '-mcldemote', '-fno-trapping-math'],
+      dependencies: kernels_dep,
+      kwargs: layer,
+    )
+  endforeach
+endif
+
+# The tests also run these, with the kernels compiled for the CPU.
+cuda_copy_planning = files('copy/cuda/launch.c', 'copy/cuda/tiling.c')
+
+gpu_libs += static_library('weir-cuda-kernels',
+  have_cuda ? cuda_copy_planning : 'cuda_absent.c',
+  dependencies: kernels_dep,
+  kwargs: layer,
+)
+
+if have_cuda
+  foreach source : ['copy/cuda/copy.cu', 'ops/cuda/elementwise.cu', 'ops/cuda/sum.cu']
+    gpu_objects += custom_target(source.underscorify(),
+      input: source,
+      output: '@PLAINNAME@.o',
+      depfile: '@PLAINNAME@.d',
+      command: nvcc_command + kernels_nvcc_includes,
+    )
+  endforeach
+endif

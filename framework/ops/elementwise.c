@@ -1,49 +1,33 @@
-/* fill, relu, add and mul. */
-#include "base/base.h"
+/* Checks and queues the elementwise ops: fill, relu, add and mul. */
 #include "copy/convert.h"
 #include "operands.h"
 
-#include <string.h>
 #include <weir/builtins.h>
 
-static const struct {
-  const char *name;
-  int inputs;
-} functions[] = {
-    [WEIR_FILL] = {"fill", 0},
-    [WEIR_RELU] = {"relu", 1},
-    [WEIR_ADD] = {"add", 2},
-    [WEIR_MUL] = {"mul", 2},
+static weir_status kernel(const weir_op_call *call);
+
+static const weir_op ops[] = {
+    [WEIR_FILL] = {sizeof(weir_op), "fill", kernel, kernel, 0, 1, sizeof(weir_elementwise)},
+    [WEIR_RELU] = {sizeof(weir_op), "relu", kernel, kernel, 1, 1, sizeof(weir_elementwise)},
+    [WEIR_ADD] = {sizeof(weir_op), "add", kernel, kernel, 2, 1, sizeof(weir_elementwise)},
+    [WEIR_MUL] = {sizeof(weir_op), "mul", kernel, kernel, 2, 1, sizeof(weir_elementwise)},
 };
 
 static weir_status kernel(const weir_op_call *call) {
-  const weir_map *map = call->args;
-  return weir_call_map(call, *map, functions[map->kind].inputs);
+  const weir_elementwise *function = call->args;
+  return weir_call_elementwise(call, *function, ops[function->kind].input_count);
 }
 
-static weir_op op_for(weir_map_kind kind) {
-  return (weir_op){.size = sizeof(weir_op),
-                   .name = functions[kind].name,
-                   .cpu = kernel,
-                   .cuda = kernel,
-                   .input_count = functions[kind].inputs,
-                   .output_count = 1,
-                   .args_size = sizeof(weir_map)};
-}
-
-static weir_status run(weir_map_kind kind, weir_tensor *out, const weir_tensor *a,
+static weir_status run(weir_elementwise_kind kind, weir_tensor *out, const weir_tensor *a,
                        const weir_tensor *b, weir_context *ctx) {
-  weir_op op = op_for(kind);
   const weir_tensor *inputs[] = {a, b};
-  WEIR_TRY(weir_operands_check(&op, out, inputs));
-  for (int i = 0; i < op.input_count; i++)
-    WEIR_TRY(weir_operand_check_broadcast(&op, out, inputs, i, 0));
-  return weir_op_run(ctx, &op, inputs, &out, &(weir_map){kind, 0});
+  WEIR_TRY(weir_operands_check(&ops[kind], out, inputs));
+  WEIR_TRY(weir_operands_check_broadcast(&ops[kind], out, inputs, 0));
+  return weir_op_run(ctx, &ops[kind], inputs, &out, &(weir_elementwise){kind, 0});
 }
 
 weir_status weir_fill(weir_tensor *out, const void *value, weir_dtype dtype, weir_context *ctx) {
-  weir_op op = op_for(WEIR_FILL);
-  WEIR_TRY(weir_operands_check(&op, out, NULL));
+  WEIR_TRY(weir_operands_check(&ops[WEIR_FILL], out, NULL));
   WEIR_REQUIRE(value != NULL, "fill: `value` is NULL");
   WEIR_REQUIRE(weir_dtype_size(dtype) != 0, "fill: %d is no dtype for `value`", (int)dtype);
   if (dtype == WEIR_COMPLEX64 || dtype == WEIR_COMPLEX128)
@@ -51,8 +35,8 @@ weir_status weir_fill(weir_tensor *out, const void *value, weir_dtype dtype, wei
                      weir_dtype_name(dtype), weir_dtype_name(weir_tensor_dtype(out)));
   uint64_t bits = 0;
   memcpy(&bits, value, weir_dtype_size(dtype));
-  weir_map map = {WEIR_FILL, weir_convert(bits, dtype, weir_tensor_dtype(out))};
-  return weir_op_run(ctx, &op, NULL, &out, &map);
+  weir_elementwise function = {WEIR_FILL, weir_convert(bits, dtype, weir_tensor_dtype(out))};
+  return weir_op_run(ctx, &ops[WEIR_FILL], NULL, &out, &function);
 }
 
 weir_status weir_relu(weir_tensor *out, const weir_tensor *a, weir_context *ctx) {

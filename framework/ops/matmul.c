@@ -1,7 +1,7 @@
-/* matmul. Views that BLAS can take go to it as they are; the others pass through scratch memory. */
-#include "base/base.h"
+/* Multiplies matrices with BLAS. Views that BLAS can't take pass through scratch memory. */
 #include "blas/blas.h"
 #include "copy/copy_kernels.h"
+#include "layout/box.h"
 #include "operands.h"
 
 #include <limits.h>
@@ -21,7 +21,7 @@ static weir_view transpose(weir_view view) {
   return turned;
 }
 
-/* The pitch of matrices that BLAS can take as stored by rows, or 0. */
+/* Returns the elements from one row to the next, or 0 if BLAS can't take the view by rows. */
 static int row_pitch(weir_view view) {
   for (int i = 0; i < view.rank; i++)
     if (view.shape[i] > 1 && view.strides[i] < 0) return 0;
@@ -38,21 +38,17 @@ static weir_matrices matrices_of(weir_view view) {
 static weir_status copy(const weir_op_call *call, const weir_view *dst, const weir_view *src) {
   weir_loop loop;
   weir_loop_init(&loop, (const weir_view *[]){dst, src}, 2);
-  weir_launch_target queue;
-  if (weir_call_queue(call, &queue)) return weir_cuda_copy(&queue, &loop, -1);
+  weir_launch_target target;
+  if (weir_call_target(call, &target)) return weir_cuda_copy(&target, &loop, -1);
   weir_cpu_copy_parallel(&loop);
   return WEIR_OK;
 }
 
 /* Gives the view contiguous scratch memory of `dtype` in place of its own. */
 static weir_status move_to_scratch(const weir_op_call *call, weir_view *view, weir_dtype dtype) {
-  int64_t count = 1;
-  for (int i = view->rank - 1; i >= 0; i--) {
-    view->strides[i] = count;
-    count *= view->shape[i];
-  }
-  view->dtype = dtype;
-  return weir_op_scratch(call, (size_t)count * weir_dtype_size(dtype), &view->data);
+  weir_view old = *view;
+  WEIR_TRY(weir_view_init(view, dtype, old.rank, old.shape, NULL));
+  return weir_op_scratch(call, (size_t)(weir_view_numel(view) * weir_width(dtype)), &view->data);
 }
 
 /* Makes an input one that BLAS can read while it writes the output. */
@@ -60,18 +56,19 @@ static weir_status prepare_input(const weir_op_call *call, weir_view *view, weir
   bool is_output = view->data == call->outputs[0].data;
   if (view->dtype == dtype && matrices_of(*view).pitch != 0 && !is_output) return WEIR_OK;
   for (int i = 0; i < view->rank - 2; i++)
-    if (view->strides[i] == 0) view->shape[i] = 1; /* a repeated matrix is packed once */
+    if (view->strides[i] == 0) view->shape[i] = 1; /* A repeated matrix is packed only once. */
   weir_view source = *view;
   WEIR_TRY(move_to_scratch(call, view, dtype));
   return copy(call, view, &source);
 }
 
-/* The loop over the matrices, with its longest axis first, since BLAS walks that one itself. */
+/* Returns the loop over the matrices. BLAS walks its first axis, so that is the longest. */
 static weir_loop batch_loop(const weir_view views[OPERANDS]) {
   weir_view batches[OPERANDS];
   for (int k = 0; k < OPERANDS; k++) {
-    batches[k] = weir_operand_broadcast(&views[k], &views[C], 2);
+    batches[k] = views[k];
     batches[k].rank -= 2;
+    weir_view_broadcast(&batches[k], &batches[C]);
   }
   weir_loop loop;
   weir_loop_init(&loop, (const weir_view *[]){&batches[C], &batches[A], &batches[B]}, OPERANDS);
@@ -116,16 +113,13 @@ static weir_status multiply(const weir_view views[OPERANDS], unsigned flags, voi
     *matrices[k] = matrices_of(views[k]);
     matrices[k]->step = loop.axis[0].stride[k] / (int64_t)weir_dtype_size(views[k].dtype);
   }
-  int64_t calls = weir_loop_numel(&loop) / gemm.batch;
+  weir_box one_call = weir_box_unit();
+  one_call.extent[0] = gemm.batch;
   stack_rows(&gemm);
 
-  for (int64_t index = 0; index < calls; index++) {
-    for (int k = 0; k < OPERANDS; k++) {
-      char *data = loop.data[k];
-      for (int64_t i = 1, rest = index; i < loop.rank; rest /= loop.axis[i++].size)
-        data += rest % loop.axis[i].size * loop.axis[i].stride[k];
-      matrices[k]->data = data;
-    }
+  for (int64_t nth = 0, calls = weir_box_count(&one_call, &loop); nth < calls; nth++) {
+    weir_loop part = weir_box_select(&one_call, &loop, nth);
+    for (int k = 0; k < OPERANDS; k++) matrices[k]->data = part.data[k];
     WEIR_TRY(cublas ? weir_cublas_gemm(cublas, &gemm) : weir_openblas_gemm(&gemm));
   }
   return WEIR_OK;
@@ -134,9 +128,9 @@ static weir_status multiply(const weir_view views[OPERANDS], unsigned flags, voi
 static weir_status run(const weir_op_call *call, void *cublas) {
   weir_view out = call->outputs[0], a = call->inputs[0], b = call->inputs[1];
   if (weir_view_numel(&out) == 0 || columns(&a) == 0)
-    return weir_call_map(call, (weir_map){WEIR_FILL, 0}, 0);
+    return weir_call_elementwise(call, (weir_elementwise){WEIR_FILL, 0}, 0);
   weir_view views[OPERANDS] = {[C] = out, [A] = a, [B] = b};
-  if (matrices_of(out).transposed && matrices_of(out).pitch != 0) { /* out' = b' a' */
+  if (matrices_of(out).transposed && matrices_of(out).pitch != 0) { /* It computes out' = b' a'. */
     views[C] = out = transpose(out);
     views[A] = transpose(b);
     views[B] = transpose(a);
@@ -158,28 +152,21 @@ static weir_status cuda_kernel(const weir_op_call *call) {
   return run(call, cublas);
 }
 
-/* The size of an axis, counted from the last, which is 1. */
-static int64_t size_from_end(const weir_tensor *tensor, int axis) {
-  return weir_tensor_shape(tensor)[weir_tensor_rank(tensor) - axis];
-}
-
-static weir_status check_shapes(const weir_tensor *out, const weir_tensor *a,
-                                const weir_tensor *b) {
-  bool fits = weir_tensor_rank(out) >= 2 && weir_tensor_rank(a) >= 2 && weir_tensor_rank(b) >= 2 &&
-              size_from_end(a, 1) == size_from_end(b, 2) &&
-              size_from_end(out, 2) == size_from_end(a, 2) &&
-              size_from_end(out, 1) == size_from_end(b, 1);
+static weir_status check_shapes(const weir_view *out, const weir_view *a, const weir_view *b) {
+  bool fits = out->rank >= 2 && a->rank >= 2 && b->rank >= 2 && columns(a) == rows(b) &&
+              rows(out) == rows(a) && columns(out) == columns(b);
   WEIR_REQUIRE(fits, "matmul: out[..., m, n] = a[..., m, k] b[..., k, n] can't be %s = %s %s",
-               weir_operand_shape(out).text, weir_operand_shape(a).text,
-               weir_operand_shape(b).text);
-  int64_t m = size_from_end(out, 2), n = size_from_end(out, 1), k = size_from_end(a, 1);
-  if (weir_tensor_numel(out) == 0 || k == 0) return WEIR_OK;
-  if (weir_max(weir_max(m, n), weir_max(k, weir_tensor_numel(out) / (m * n))) <= INT_MAX)
+               weir_shape_name(out->rank, out->shape).text, weir_shape_name(a->rank, a->shape).text,
+               weir_shape_name(b->rank, b->shape).text);
+  int64_t m = rows(out), n = columns(out), k = columns(a);
+  if (weir_view_numel(out) == 0 || k == 0) return WEIR_OK;
+  if (weir_max(weir_max(m, n), weir_max(k, weir_view_numel(out) / (m * n))) <= INT_MAX)
     return WEIR_OK;
   return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
                    "matmul: m, n, k and the number of matrices must each be below 2^31, but `a` "
                    "has shape %s and `b` has %s",
-                   weir_operand_shape(a).text, weir_operand_shape(b).text);
+                   weir_shape_name(a->rank, a->shape).text,
+                   weir_shape_name(b->rank, b->shape).text);
 }
 
 weir_status weir_matmul(weir_tensor *out, const weir_tensor *a, const weir_tensor *b,
@@ -192,9 +179,8 @@ weir_status weir_matmul(weir_tensor *out, const weir_tensor *a, const weir_tenso
     return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
                      "matmul: takes float16, bfloat16, float32 and float64, not %s",
                      weir_dtype_name(weir_tensor_dtype(out)));
-  WEIR_TRY(check_shapes(out, a, b));
-  for (int i = 0; i < op.input_count; i++)
-    WEIR_TRY(weir_operand_check_broadcast(&op, out, inputs, i, 2));
+  WEIR_TRY(check_shapes(&out->storage.view, &a->storage.view, &b->storage.view));
+  WEIR_TRY(weir_operands_check_broadcast(&op, out, inputs, 2));
   bool on_gpu = weir_tensor_place(out).kind == WEIR_PLACE_CUDA;
   WEIR_TRY(on_gpu ? weir_cublas_load() : weir_openblas_load());
   return weir_op_run(ctx, &op, inputs, &out, &flags);

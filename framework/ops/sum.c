@@ -1,12 +1,11 @@
-/* sum. Its argument is a set of axes, with one bit for each. */
-#include "base/base.h"
+/* Checks and queues a sum. Its kernel's argument is the set of summed axes, with a bit for each. */
 #include "operands.h"
 
 #include <weir/builtins.h>
 
 static bool has_axis(unsigned axes, int axis) { return (axes >> axis) & 1; }
 
-/* `out` in `a`'s shape, with a stride of 0 on the summed axes. */
+/* Returns `out` in `a`'s shape, with a stride of 0 on the summed axes. */
 static weir_view spread(const weir_view *out, const weir_view *a, unsigned summed) {
   weir_view wide = *a;
   wide.data = out->data;
@@ -19,18 +18,19 @@ static weir_view spread(const weir_view *out, const weir_view *a, unsigned summe
 
 static weir_status kernel(const weir_op_call *call) {
   const weir_view *a = &call->inputs[0];
-  if (weir_view_numel(a) == 0) return weir_call_map(call, (weir_map){WEIR_FILL, 0}, 0);
+  if (weir_view_numel(a) == 0)
+    return weir_call_elementwise(call, (weir_elementwise){WEIR_FILL, 0}, 0);
   weir_view out = spread(&call->outputs[0], a, *(const unsigned *)call->args);
   weir_loop loop;
   weir_loop_init(&loop, (const weir_view *[]){&out, a}, 2);
   weir_loop_simplify(&loop, WEIR_SRC);
 
-  weir_launch_target queue;
-  bool on_gpu = weir_call_queue(call, &queue);
+  weir_launch_target target;
+  bool on_gpu = weir_call_target(call, &target);
   size_t bytes = on_gpu ? weir_cuda_sum_scratch(&loop) : weir_cpu_sum_scratch(&loop);
   void *scratch = NULL;
   if (bytes > 0) WEIR_TRY(weir_op_scratch(call, bytes, &scratch));
-  if (on_gpu) return weir_cuda_sum(&queue, &loop, scratch);
+  if (on_gpu) return weir_cuda_sum(&target, &loop, scratch);
   weir_cpu_sum(&loop, scratch);
   return WEIR_OK;
 }
@@ -38,11 +38,11 @@ static weir_status kernel(const weir_op_call *call) {
 static weir_status read_axes(const weir_tensor *a, int count, const int *axes, unsigned *out) {
   int rank = weir_tensor_rank(a);
   WEIR_REQUIRE(count >= 0 && count <= rank, "sum: %d axes were given for `a` of shape %s", count,
-               weir_operand_shape(a).text);
+               weir_tensor_shape_name(a).text);
   unsigned summed = 0;
   for (int i = 0; i < count; i++) {
     WEIR_REQUIRE(axes[i] >= -rank && axes[i] < rank, "sum: `a` of shape %s has no axis %d",
-                 weir_operand_shape(a).text, axes[i]);
+                 weir_tensor_shape_name(a).text, axes[i]);
     int axis = axes[i] < 0 ? axes[i] + rank : axes[i];
     WEIR_REQUIRE(!has_axis(summed, axis), "sum: axis %d is given twice", axis);
     summed |= 1U << axis;
@@ -60,7 +60,7 @@ static weir_status check_shape(const weir_tensor *out, const weir_tensor *a, uns
   WEIR_REQUIRE(fits,
                "sum: `out` has shape %s, but needs `a`'s shape %s with the summed axes (%d of "
                "them) dropped, or kept with size 1",
-               weir_operand_shape(out).text, weir_operand_shape(a).text, count);
+               weir_tensor_shape_name(out).text, weir_tensor_shape_name(a).text, count);
   return WEIR_OK;
 }
 

@@ -1,3 +1,4 @@
+/* Exports tensors to other libraries, and imports theirs, through DLPack. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <weir/dlpack.h>
@@ -32,11 +33,11 @@ static const int32_t device_types[] = {
     [WEIR_PLACE_CUDA] = WEIR_DL_CUDA,
 };
 
-/* One export, in both forms. The consumer gets either. */
+/* An export is described in both of DLPack's forms, and the consumer gets one of them. */
 typedef struct exported {
   weir_dl_versioned versioned;
   weir_dl_legacy legacy;
-  weir_tensor *view; /* unlike the tensor it came from, never given new storage */
+  weir_tensor *view; /* Unlike the tensor that it came from, a view never gets new storage. */
   weir_export *shared;
   int64_t shape[WEIR_MAX_RANK], strides[WEIR_MAX_RANK];
 } exported;
@@ -53,10 +54,8 @@ static void delete_legacy(weir_dl_legacy *managed) { end_export(managed->manager
 static void describe(exported *self) {
   const weir_view *view = &self->view->storage.view;
   weir_place place = weir_tensor_place(self->view);
-  for (int i = 0; i < view->rank; i++) {
-    self->shape[i] = view->shape[i];
-    self->strides[i] = view->strides[i];
-  }
+  memcpy(self->shape, view->shape, sizeof self->shape);
+  memcpy(self->strides, view->strides, sizeof self->strides);
   weir_dl_tensor tensor = {
       view->data,   device_types[place.kind], place.device, view->rank, .lanes = 1, self->shape,
       self->strides};
@@ -138,16 +137,16 @@ static weir_status read_place(const weir_dl_tensor *tensor, weir_place *out) {
                    tensor->device_type);
 }
 
-/* What an import is given. `own` is set if the producer is weir itself. */
-typedef struct import {
+/* This holds what an import is given, in either form. `own` is set if weir is the producer. */
+typedef struct imported {
   const weir_dl_tensor *tensor;
   const exported *own;
   bool read_only;
   void (*deleter)(void *managed);
   void *managed;
-} import;
+} imported;
 
-static weir_status make_tensor(const import *self, const weir_share_options *options,
+static weir_status make_tensor(const imported *self, const weir_share_options *options,
                                weir_tensor **out) {
   WEIR_NOT_NULL(out);
   const weir_dl_tensor *tensor = self->tensor;
@@ -177,7 +176,7 @@ static weir_status make_tensor(const import *self, const weir_share_options *opt
 }
 
 /* Unless a new buffer took the producer's tensor over, it is deleted now. */
-static weir_status end_import(const import *self, weir_status status) {
+static weir_status end_import(const imported *self, weir_status status) {
   if (status == WEIR_OK && !self->own) return WEIR_OK;
   weir_call_out(self->deleter, self->managed);
   return status;
@@ -197,7 +196,7 @@ weir_status weir_tensor_from_dlpack(struct DLManagedTensorVersioned *managed,
                                     const weir_share_options *options, weir_tensor **out) {
   WEIR_NOT_NULL(managed);
   const weir_dl_versioned *given = (const weir_dl_versioned *)managed;
-import self = {& given->dl_tensor, .deleter = release_versioned, .managed = managed };
+  imported self = {&given->dl_tensor, .deleter = release_versioned, .managed = managed};
   if (given->major != WEIR_DL_MAJOR)
     return end_import(&self, WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
                                        "DLPack version %" PRIu32 " is unknown: weir reads 1.x",
@@ -211,7 +210,7 @@ weir_status weir_tensor_from_dlpack_legacy(struct DLManagedTensor *managed,
                                            const weir_share_options *options, weir_tensor **out) {
   WEIR_NOT_NULL(managed);
   const weir_dl_legacy *given = (const weir_dl_legacy *)managed;
-import self = {& given->dl_tensor, .deleter = release_legacy, .managed = managed };
+  imported self = {&given->dl_tensor, .deleter = release_legacy, .managed = managed};
   self.own = given->deleter == delete_legacy ? given->manager_ctx : NULL;
   return end_import(&self, make_tensor(&self, options, out));
 }

@@ -1,7 +1,7 @@
-/* The structs of DLPack 1.3, declared from its specification so that embedders need no package.
+/* Declares the structs of DLPack 1.3 from its specification so that embedders need no package.
  * They carry weir's names, so that a test can hold them beside DLPack's own header. */
-#ifndef WEIR_DLPACK_ABI_H
-#define WEIR_DLPACK_ABI_H
+#ifndef WEIR_FRAMEWORK_TENSOR_DLPACK_ABI_H
+#define WEIR_FRAMEWORK_TENSOR_DLPACK_ABI_H
 
 #include <stdint.h>
 

@@ -1,3 +1,4 @@
+/* Creates, checks, maps and releases tensors. */
 #include "tensor.h"
 
 #include <stdlib.h>
@@ -17,7 +18,7 @@ static weir_status new_handle(weir_dtype dtype, weir_tensor **out) {
   return WEIR_OK;
 }
 
-/* Ends the making of a tensor. */
+/* Hands a new tensor to the caller, or frees it if giving it storage failed. */
 static weir_status deliver(weir_tensor *tensor, weir_status status, weir_tensor **out) {
   if (status == WEIR_OK)
     *out = tensor;

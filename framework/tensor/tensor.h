@@ -1,15 +1,15 @@
-/* Tensors, as the rest of the framework sees them. */
-#ifndef WEIR_FRAMEWORK_TENSOR_H
-#define WEIR_FRAMEWORK_TENSOR_H
+/* Shows the inside of a tensor to the rest of the framework. */
+#ifndef WEIR_FRAMEWORK_TENSOR_TENSOR_H
+#define WEIR_FRAMEWORK_TENSOR_TENSOR_H
 
 #include <weir/tensor.h>
 
 #include "layout/view.h"
 #include "share.h"
 
-/* What a copy replaces when it gives a tensor new storage. */
+/* Storage is all that a copy replaces when it gives a tensor new memory. */
 typedef struct weir_storage {
-  weir_buffer *buffer; /* NULL if there is none */
+  weir_buffer *buffer; /* It is NULL while the tensor has no storage. */
   weir_range range;
   uint64_t gaps; /* see weir_access */
   bool overlaps_itself;
@@ -18,7 +18,7 @@ typedef struct weir_storage {
 
 struct weir_tensor {
   atomic_int references;
-  bool has_dtype; /* it was given one, which new storage keeps */
+  bool has_dtype; /* The tensor was given a dtype, which new storage keeps. */
   bool is_view, read_only;
   weir_storage storage;
   weir_mapping mapping;
@@ -31,12 +31,16 @@ weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_
 /* Makes a tensor for a checked view, which lies within `tensor`'s buffer. */
 weir_status weir_tensor_alias(const weir_tensor *tensor, const weir_view *view, weir_tensor **out);
 
-/* Fail with a message that begins with `name`. */
-weir_status weir_tensor_check(const weir_tensor *tensor, const char *name); /* it has storage */
+/* These check that a tensor has storage, and that it may be written. Messages begin with `name`. */
+weir_status weir_tensor_check(const weir_tensor *tensor, const char *name);
 weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *name);
 
 static inline weir_access weir_storage_access(const weir_storage *storage, bool writes) {
   return (weir_access){storage->buffer, storage->range, storage->gaps, .writes = writes};
+}
+
+static inline weir_shape_text weir_tensor_shape_name(const weir_tensor *tensor) {
+  return weir_shape_name(tensor->storage.view.rank, tensor->storage.view.shape);
 }
 
 bool weir_storages_overlap(const weir_storage *a, const weir_storage *b);

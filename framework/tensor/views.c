@@ -1,6 +1,5 @@
-/* Views: each call changes a copy of the tensor's layout. */
+/* Makes views of a tensor. Each call changes a copy of its layout, and shares its memory. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "tensor.h"
 
@@ -111,26 +110,19 @@ weir_status weir_tensor_reshape(const weir_tensor *tensor, int rank, const int64
   WEIR_REQUIRE(
       weir_view_numel(&old) == 0 || restride(&old, &view),
       "reshaping %s with strides %s to %s would need a copy; copy it to a new tensor first",
-      weir_shape_name(old.rank, old.shape).text, weir_shape_name(old.rank, old.strides).text,
+      weir_tensor_shape_name(tensor).text, weir_shape_name(old.rank, old.strides).text,
       weir_shape_name(rank, shape).text);
   return weir_tensor_alias(tensor, &view, out);
 }
 
 weir_status weir_tensor_expand(const weir_tensor *tensor, int rank, const int64_t *shape,
                                weir_tensor **out) {
-  weir_view old, view;
-  WEIR_TRY(begin(tensor, &old));
-  WEIR_TRY(weir_view_init(&view, old.dtype, rank, shape, NULL));
-  view.data = old.data;
-  bool fits = rank >= old.rank;
-  for (int i = 0; fits && i < rank; i++) {
-    int from = i - (rank - old.rank);
-    bool kept = from >= 0 && old.shape[from] == shape[i];
-    view.strides[i] = kept ? old.strides[from] : 0;
-    fits = kept || from < 0 || old.shape[from] == 1;
-  }
-  WEIR_REQUIRE(fits, "can't expand %s to %s: only axes of size 1 broadcast",
-               weir_shape_name(old.rank, old.shape).text, weir_shape_name(rank, shape).text);
+  weir_view view, like;
+  WEIR_TRY(begin(tensor, &view));
+  WEIR_TRY(weir_view_init(&like, view.dtype, rank, shape, NULL));
+  WEIR_REQUIRE(weir_view_broadcast(&view, &like),
+               "can't expand %s to %s: only axes of size 1 broadcast",
+               weir_tensor_shape_name(tensor).text, weir_shape_name(rank, shape).text);
   return weir_tensor_alias(tensor, &view, out);
 }
 

@@ -1,11 +1,11 @@
-/* The conversion rules for one element, for C and for CUDA device code. They use integers alone, so
- * no rounding mode or flush-to-zero setting can change a result. */
-#ifndef WEIR_CONVERT_H
-#define WEIR_CONVERT_H
+/* Converts one element, in C and in CUDA device code. The rules use integers alone, so no rounding
+ * mode or flush-to-zero setting can change a result. */
+#ifndef WEIR_KERNELS_COPY_CONVERT_H
+#define WEIR_KERNELS_COPY_CONVERT_H
 
 #include <weir/dtype.h>
 
-/* Forced inline, so that constant dtypes fold. */
+/* Inlining is forced so that the compiler can specialise the code for constant dtypes. */
 #ifdef __CUDACC__
 #define WEIR_INLINE static __host__ __device__ __forceinline__
 #else
@@ -14,11 +14,11 @@
 
 typedef struct weir_format {
   int bits;
-  int fraction; /* bits after the point; 0 for integers */
+  int fraction; /* This counts the bits after the point, and is 0 for integers. */
   bool is_signed;
 } weir_format;
 
-/* magnitude * 2^exponent, exactly. Infinity is a number too large for any type. */
+/* A number is exactly magnitude * 2^exponent. Infinity is a number too large for any type. */
 typedef struct weir_number {
   uint64_t magnitude;
   int exponent;
@@ -31,7 +31,7 @@ WEIR_INLINE weir_format weir_format_make(int bits, int fraction, bool is_signed)
   return format;
 }
 
-/* For the dtypes that convert. */
+/* Describes a dtype, which must be one that converts. */
 WEIR_INLINE weir_format weir_format_of(weir_dtype dtype) {
   switch (dtype) {
   case WEIR_INT8: return weir_format_make(8, 0, true);
@@ -51,7 +51,7 @@ WEIR_INLINE weir_format weir_format_of(weir_dtype dtype) {
   }
 }
 
-/* The lowest `count` bits, for a count of 1 to 64. */
+/* Returns a mask of the lowest `count` bits, for a count of 1 to 64. */
 WEIR_INLINE uint64_t weir_low_bits(int count) { return ~(uint64_t)0 >> (64 - count); }
 
 WEIR_INLINE int weir_leading_zeros(uint64_t nonzero) {
@@ -67,13 +67,13 @@ WEIR_INLINE int weir_float_bias(weir_dtype dtype) {
   return (1 << (format.bits - format.fraction - 2)) - 1;
 }
 
-/* What overflow gives: infinity, or 448 in the type that has none. All above it are NaNs. */
+/* Returns what overflow gives: infinity, or 448 in the type that has none. All above are NaNs. */
 WEIR_INLINE uint64_t weir_float_limit(weir_dtype dtype) {
   if (dtype == WEIR_FLOAT8_E4M3FN) return 0x7e;
   return (uint64_t)(2 * weir_float_bias(dtype) + 1) << weir_format_of(dtype).fraction;
 }
 
-/* The one NaN that conversions produce: quiet, with a clear sign. */
+/* Returns the one NaN that conversions produce. It is quiet, and its sign is clear. */
 WEIR_INLINE uint64_t weir_float_nan(weir_dtype dtype) {
   if (dtype == WEIR_FLOAT8_E4M3FN) return 0x7f;
   return weir_float_limit(dtype) | (weir_low_bits(weir_format_of(dtype).fraction) / 2 + 1);
@@ -92,7 +92,7 @@ WEIR_INLINE weir_number weir_decode_float(uint64_t bits, weir_dtype dtype) {
   weir_format format = weir_format_of(dtype);
   uint64_t absolute = bits & weir_low_bits(format.bits - 1);
   int field = (int)(absolute >> format.fraction);
-  int scale = field > 0 ? field - 1 : 0; /* subnormals share the lowest binade's */
+  int scale = field > 0 ? field - 1 : 0; /* Subnormals have the lowest normal scale. */
   weir_number number = {absolute - ((uint64_t)scale << format.fraction),
                         scale + 1 - weir_float_bias(dtype) - format.fraction,
                         ((bits >> (format.bits - 1)) & 1) != 0, absolute > weir_float_limit(dtype)};
@@ -119,7 +119,7 @@ WEIR_INLINE uint64_t weir_encode_float(weir_number number, weir_dtype dtype) {
   return sign | (absolute < limit ? absolute : limit);
 }
 
-/* The magnitude without its fraction, and at most `limit`. */
+/* Returns the magnitude without its fraction, and at most `limit`. */
 WEIR_INLINE uint64_t weir_truncate(weir_number number, uint64_t limit) {
   if (number.is_nan || number.magnitude == 0 || number.exponent <= -64) return 0;
   if (number.exponent >= 64 || number.exponent > weir_leading_zeros(number.magnitude)) return limit;

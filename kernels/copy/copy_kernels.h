@@ -1,22 +1,22 @@
-/* Copy and convert operand WEIR_SRC of a loop into operand WEIR_DST.
+/* The copy kernels copy and convert operand WEIR_SRC of a loop into operand WEIR_DST.
  *
- * Each loop is simplified with WEIR_DST leading. The destination overlaps neither itself nor the
+ * Each loop is simplified by WEIR_DST. The destination overlaps neither itself nor the
  * source, and the conversion is defined. Strides are multiples of the element size, but addresses
  * need no alignment. No byte outside the destination's elements is written, and none outside the
  * source's bounding range is read. */
-#ifndef WEIR_COPY_KERNELS_H
-#define WEIR_COPY_KERNELS_H
+#ifndef WEIR_KERNELS_COPY_COPY_KERNELS_H
+#define WEIR_KERNELS_COPY_COPY_KERNELS_H
 
 #include "cuda/driver.h"
 #include "layout/loop.h"
 
-/* Where a copy leaves what it wrote. The last two apply to plain runs of bytes; the rest is
- * streamed. */
+/* These say where a copy leaves what it wrote. The last two apply only to plain runs of bytes, and
+ * other layouts are then streamed. */
 typedef enum weir_stores {
   WEIR_STORES_CACHED,
-  WEIR_STORES_STREAMED, /* in memory, where the layout suits that; fenced before the return */
-  WEIR_STORES_DRAINED,  /* the same, from a source in the shared cache, which needs no prefetch */
-  WEIR_STORES_DEMOTED,  /* in the shared cache, where a GPU reads it fastest */
+  WEIR_STORES_STREAMED, /* It bypasses the cache if the layout allows, and is fenced. */
+  WEIR_STORES_DRAINED,  /* It is streamed from a cached source, without prefetching. */
+  WEIR_STORES_DEMOTED,  /* It goes to the shared cache, where a GPU reads it fastest. */
 } weir_stores;
 
 /* Copies on the calling thread. */
@@ -31,11 +31,11 @@ void weir_cpu_copy_parallel(const weir_loop *loop);
 /* Fails, naming the value, if WEIR_CPU_ISA is set to something unknown. */
 weir_status weir_cpu_check(void);
 
-/* Queues a copy. Each side is device memory that the queue's GPU can reach, or pinned memory.
+/* Queues a copy. Each side is device memory that the target's GPU can reach, or pinned memory.
  * `remote` is the operand that lies across a link, or -1. */
-weir_status weir_cuda_copy(const weir_launch_target *queue, const weir_loop *loop, int remote);
+weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote);
 
-/* As many segments as fit in a kernel's 4 KiB of arguments. */
+/* A segment is one run of bytes. This many fit in a kernel's 4 KiB of arguments. */
 #define WEIR_MAX_SEGMENTS 160
 #define WEIR_MAX_SEGMENT_BYTES (256 * 1024)
 
@@ -46,7 +46,7 @@ typedef struct weir_segment {
 } weir_segment;
 
 /* Queues one kernel that copies independent runs of bytes, in memory as above. */
-weir_status weir_cuda_copy_segments(const weir_launch_target *queue, const weir_segment *segments,
+weir_status weir_cuda_copy_segments(const weir_launch_target *target, const weir_segment *segments,
                                     int count);
 
 #endif

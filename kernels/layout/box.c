@@ -1,14 +1,13 @@
+/* Chooses the shapes of boxes, and cuts loops into them. */
 #include "box.h"
 
-#include <stdlib.h>
-
-/* The extent, at most `limit`, that cuts `size` into the fewest and most even parts. */
+/* Returns the extent, at most `limit`, that cuts `size` into the fewest and most even parts. */
 static int64_t even_cut(int64_t size, int64_t limit) {
   return size <= limit ? size : weir_ceil_div(size, weir_ceil_div(size, limit));
 }
 
 weir_box weir_box_unit(void) {
-  weir_box box;
+  weir_box box = {.skew = 0};
   for (int i = 0; i < WEIR_MAX_RANK; i++) box.extent[i] = 1;
   return box;
 }
@@ -21,17 +20,13 @@ void weir_box_fill(weir_box *box, const weir_loop *loop, int first, int end, int
   }
 }
 
-/* Wraps a stride of 0 around to the largest key. */
-static uint64_t stride_key(const weir_loop *loop, int axis, int operand) {
-  return (uint64_t)llabs(loop->axis[axis].stride[operand]) - 1;
-}
-
-/* The axis at which an operand's runs end: its innermost that the box doesn't span, or -1. */
+/* Returns an operand's innermost axis that the box doesn't span, where its runs end, or -1. */
 static int open_axis(const weir_box *box, const weir_loop *loop, int operand) {
   int open = -1;
   for (int i = 0; i < loop->rank; i++)
     if (box->extent[i] < loop->axis[i].size &&
-        (open < 0 || stride_key(loop, i, operand) < stride_key(loop, open, operand)))
+        (open < 0 ||
+         weir_stride_key(&loop->axis[i], operand) < weir_stride_key(&loop->axis[open], operand)))
       open = i;
   return open;
 }
@@ -39,7 +34,8 @@ static int open_axis(const weir_box *box, const weir_loop *loop, int operand) {
 static int64_t run_bytes(const weir_box *box, const weir_loop *loop, int operand, int open) {
   int64_t bytes = weir_element_size(loop, operand);
   for (int i = 0; i < loop->rank; i++)
-    if (stride_key(loop, i, operand) <= stride_key(loop, open, operand)) bytes *= box->extent[i];
+    if (weir_stride_key(&loop->axis[i], operand) <= weir_stride_key(&loop->axis[open], operand))
+      bytes *= box->extent[i];
   return bytes;
 }
 
@@ -58,4 +54,34 @@ weir_box weir_box_fit(const weir_loop *loop, int64_t limit) {
     box.extent[axis] = grown;
     count = others * grown;
   }
+}
+
+void weir_loop_narrow(weir_loop *loop, int axis, int64_t first, int64_t size) {
+  weir_axis *cut = &loop->axis[axis];
+  int64_t start = weir_max(first, 0);
+  cut->size = weir_min(first + size, cut->size) - start;
+  for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
+    if (cut->stride[k] != 0) loop->data[k] += start * cut->stride[k];
+}
+
+static int64_t boxes_along(const weir_box *box, const weir_loop *loop, int axis) {
+  int64_t size = loop->axis[axis].size + (axis == 0 ? box->skew : 0);
+  return size <= box->extent[axis] ? 1 : weir_ceil_div(size, box->extent[axis]);
+}
+
+int64_t weir_box_count(const weir_box *box, const weir_loop *loop) {
+  int64_t count = 1;
+  for (int i = 0; i < loop->rank; i++) count *= boxes_along(box, loop, i);
+  return count;
+}
+
+weir_loop weir_box_select(const weir_box *box, const weir_loop *loop, int64_t nth) {
+  weir_loop part = *loop;
+  for (int i = 0; i < loop->rank; i++) {
+    int64_t boxes = boxes_along(box, loop, i), skew = i == 0 ? box->skew : 0;
+    if (boxes == 1) continue;
+    weir_loop_narrow(&part, i, nth % boxes * box->extent[i] - skew, box->extent[i]);
+    nth /= boxes;
+  }
+  return part;
 }

@@ -1,7 +1,4 @@
-#include <string.h>
-#include <weir/dtype.h>
-
-#include "base/base.h"
+/* Gives the size and the names of each element type. */
 #include "loop.h"
 
 enum { NAMES = 4 };

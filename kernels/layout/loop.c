@@ -1,3 +1,4 @@
+/* Builds loops from views, and brings them into their simplest form. */
 #include "loop.h"
 
 void weir_loop_init(weir_loop *loop, const weir_view *const *views, int count) {
@@ -21,25 +22,20 @@ static void turn(weir_loop *loop, weir_axis *axis) {
   }
 }
 
-/* Wraps a stride of 0 around to the largest key. */
-static uint64_t sort_key(const weir_axis *axis, int leader) {
-  return (uint64_t)axis->stride[leader] - 1;
-}
-
 static bool continues(const weir_axis *inner, const weir_axis *outer) {
   for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
     if (inner->stride[k] * inner->size != outer->stride[k]) return false;
   return true;
 }
 
-void weir_loop_simplify(weir_loop *loop, int leader) {
+void weir_loop_simplify(weir_loop *loop, int by) {
   int sorted = 0;
   for (int i = 0; i < loop->rank; i++) {
     weir_axis axis = loop->axis[i];
     if (axis.size == 1) continue;
-    if (axis.stride[leader] < 0) turn(loop, &axis);
+    if (axis.stride[by] < 0) turn(loop, &axis);
     int at = sorted++;
-    for (; at > 0 && sort_key(&loop->axis[at - 1], leader) > sort_key(&axis, leader); at--)
+    for (; at > 0 && weir_stride_key(&loop->axis[at - 1], by) > weir_stride_key(&axis, by); at--)
       loop->axis[at] = loop->axis[at - 1];
     loop->axis[at] = axis;
   }
@@ -54,6 +50,17 @@ void weir_loop_simplify(weir_loop *loop, int leader) {
   if (sorted > 0) return;
   loop->axis[0].size = 1;
   for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) loop->axis[0].stride[k] = weir_element_size(loop, k);
+}
+
+weir_loop weir_loop_pair(const weir_loop *loop, int dst, int src) {
+  weir_loop pair = {
+      {loop->data[dst], loop->data[src]}, {loop->dtype[dst], loop->dtype[src]}, .rank = loop->rank};
+  for (int i = 0; i < loop->rank; i++) {
+    const weir_axis *axis = &loop->axis[i];
+    pair.axis[i] = (weir_axis){axis->size, {axis->stride[dst], axis->stride[src]}};
+  }
+  weir_loop_simplify(&pair, WEIR_DST);
+  return pair;
 }
 
 bool weir_loop_is_dense(const weir_loop *loop, int operand) {

@@ -1,42 +1,51 @@
-/* A loop nest over the elements of up to three views of one shape: the layout code that copies and
- * ops share. Operand 0 is the one written. */
-#ifndef WEIR_LOOP_H
-#define WEIR_LOOP_H
+/* A loop visits the elements of up to three views of one shape, which are called its operands.
+ * Copies and ops both describe their work this way. Operand 0 is the one that is written. */
+#ifndef WEIR_KERNELS_LAYOUT_LOOP_H
+#define WEIR_KERNELS_LAYOUT_LOOP_H
 
 #include <string.h>
 #include <weir/view.h>
 
+#include "base/base.h"
+
 #define WEIR_LOOP_OPERANDS 3
 enum { WEIR_DST, WEIR_SRC };
 
-/* weir_dtype_size for a dtype that is known to be valid, inline since planning asks so often. */
+/* weir_width is weir_dtype_size for a valid dtype. It is inline because planning asks so often. */
 extern const uint8_t weir_dtype_widths[WEIR_DTYPE_COUNT];
 static inline int64_t weir_width(weir_dtype dtype) { return weir_dtype_widths[dtype]; }
 
 typedef struct weir_axis {
   int64_t size;
-  int64_t stride[WEIR_LOOP_OPERANDS]; /* in bytes; 0 for operands that the loop lacks */
+  int64_t stride[WEIR_LOOP_OPERANDS]; /* They are in bytes, and 0 for absent operands. */
 } weir_axis;
 
 typedef struct weir_loop {
   char *data[WEIR_LOOP_OPERANDS];
   weir_dtype dtype[WEIR_LOOP_OPERANDS];
   int rank;
-  weir_axis axis[WEIR_MAX_RANK]; /* innermost first */
+  weir_axis axis[WEIR_MAX_RANK]; /* The innermost axis comes first. */
 } weir_loop;
 
 static inline int64_t weir_element_size(const weir_loop *loop, int which) {
   return weir_width(loop->dtype[which]);
 }
 
-/* The simplified loop, led by operand 0, over `count` views of one shape with at least one
- * element. */
+/* Sorting by this key puts an operand's shortest strides first, and strides of 0 last. */
+static inline uint64_t weir_stride_key(const weir_axis *axis, int which) {
+  return (uint64_t)__builtin_llabs(axis->stride[which]) - 1;
+}
+
+/* Makes the loop over `count` views of one shape, none empty, and simplifies it by WEIR_DST. */
 void weir_loop_init(weir_loop *loop, const weir_view *const *views, int count);
 
-/* Drops axes of size 1, turns axes so that no stride of `leader` is negative, sorts them by its
- * strides with zeros last, and merges neighbours where every operand allows. The rank ends at 1 or
- * more: a single element is one axis of size 1 with each operand's element size as its stride. */
-void weir_loop_simplify(weir_loop *loop, int leader);
+/* Puts a loop in the memory order of operand `by`. It drops axes of size 1, reverses those on which
+ * `by` runs backward, sorts by weir_stride_key, and merges neighbours where every operand allows. A
+ * single element ends as one axis of size 1, with each operand's element size as its stride. */
+void weir_loop_simplify(weir_loop *loop, int by);
+
+/* Returns the simplified loop that copies operand `src` of `loop` to its operand `dst`. */
+weir_loop weir_loop_pair(const weir_loop *loop, int dst, int src);
 
 /* Copies the part of a loop that is in use. */
 static inline void weir_loop_assign(weir_loop *to, const weir_loop *from) {
@@ -49,7 +58,7 @@ static inline int64_t weir_loop_numel(const weir_loop *loop) {
   return count;
 }
 
-/* Tells whether an operand's elements follow each other in the loop's order, without gaps. */
+/* Tells whether an operand's elements lie side by side in the loop's order. */
 bool weir_loop_is_dense(const weir_loop *loop, int operand);
 
 /* Replaces an operand with a dense array at `data`, in the loop's order. */

@@ -1,7 +1,5 @@
-/* Overlap is a bounded integer equation: can multiples of the strides add up to a given distance?
- * With the longest stride first, ordinary layouts leave one or two choices at each level. */
-#include "base/base.h"
-#include "loop.h"
+/* Finds out whether views share bytes. That asks whether multiples of the strides can add up to a
+ * given distance. With the longest stride first, ordinary layouts leave few choices to search. */
 #include "view.h"
 
 enum { SEARCH_STEPS = 20000 };
@@ -9,7 +7,7 @@ enum { SEARCH_STEPS = 20000 };
 typedef struct equation {
   int count;
   struct term {
-    int64_t stride, most; /* the term is stride * (0 to most) */
+    int64_t stride, most; /* The term is `stride` times a number from 0 to `most`. */
   } terms[2 * WEIR_MAX_RANK];
   int steps;
 } equation;

@@ -1,10 +1,8 @@
+/* Checks, compares and measures views. */
 #include "view.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-#include "base/base.h"
-#include "loop.h"
 
 weir_status weir_dtype_check(weir_dtype dtype) {
   WEIR_REQUIRE(dtype != WEIR_DTYPE_NONE, "a dtype is needed here, but none was given");
@@ -41,7 +39,7 @@ static weir_status set_strides(weir_view *view, const int64_t *strides) {
                    weir_shape_name(view->rank, strides).text);
       span += reach;
     }
-    view->strides[i] = too_long ? 0 : stride; /* an axis without steps may have any stride */
+    view->strides[i] = too_long ? 0 : stride; /* An axis without steps may have any stride. */
   }
   return WEIR_OK;
 }
@@ -89,6 +87,18 @@ bool weir_views_same_shape(const weir_view *a, const weir_view *b) {
   for (int i = 0; i < a->rank; i++)
     if (a->shape[i] != b->shape[i]) return false;
   return true;
+}
+
+bool weir_view_broadcast(weir_view *view, const weir_view *like) {
+  int added = like->rank - view->rank;
+  view->rank = like->rank;
+  for (int i = like->rank - 1, from = i - added; i >= 0; i--, from--) {
+    bool kept = from >= 0 && view->shape[from] == like->shape[i];
+    if (!kept && from >= 0 && view->shape[from] != 1) return false;
+    view->strides[i] = kept ? view->strides[from] : 0;
+    view->shape[i] = like->shape[i];
+  }
+  return added >= 0;
 }
 
 bool weir_views_identical(const weir_view *a, const weir_view *b) {

@@ -139,8 +139,8 @@ static void check_copy(uint64_t seed, family kind) {
 
   weir_loop_simplify(&loop, WEIR_DST);
   forbid_margins(&src);
-  weir_launch_target queue = {.multiprocessors = one_in(2) ? 1 : 132};
-  cr_assert_eq(weir_cuda_copy(&queue, &loop, one_in(2) ? -1 : (int)below(2)), WEIR_OK, "seed %d",
+  weir_launch_target target = {.multiprocessors = one_in(2) ? 1 : 132};
+  cr_assert_eq(weir_cuda_copy(&target, &loop, one_in(2) ? -1 : (int)below(2)), WEIR_OK, "seed %d",
                (int)seed);
   cr_assert_eq(memcmp(dst.bytes, expected, (size_t)dst.size), 0, "seed %d", (int)seed);
   free(expected);

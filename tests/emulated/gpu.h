@@ -1,5 +1,6 @@
-#ifndef WEIR_EMULATED_GPU_H
-#define WEIR_EMULATED_GPU_H
+/* Runs the CUDA copy kernels on the CPU. */
+#ifndef WEIR_TESTS_EMULATED_GPU_H
+#define WEIR_TESTS_EMULATED_GPU_H
 
 #include "copy/cuda/arguments.h"
 

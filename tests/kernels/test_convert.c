@@ -1,3 +1,4 @@
+/* Tests the conversion rules, and each vector variant against them. */
 #include "copy/convert.h"
 #include "copy/cpu/isa.h"
 #include "random.h"

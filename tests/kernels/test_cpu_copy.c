@@ -1,3 +1,4 @@
+/* Tests the CPU copy kernels on random layouts. */
 #include "copy/convert.h"
 #include "copy/copy_kernels.h"
 #include "copy/cpu/isa.h"

@@ -1,3 +1,4 @@
+/* Tests how loops are built and simplified. */
 #include "layout/loop.h"
 
 #include <criterion/criterion.h>
@@ -42,7 +43,7 @@ Test(loop, a_reversed_destination_turns_both_sides) {
   cr_assert_eq(loop.data[WEIR_SRC], src_bytes + 518);
 }
 
-Test(loop, the_leaders_zero_strides_go_last) {
+Test(loop, zero_strides_of_the_ordering_operand_go_last) {
   weir_loop loop = loop_over((int64_t[]){12, 4, 1}, (int64_t[]){3, 1, 0});
   weir_loop_simplify(&loop, WEIR_SRC);
   cr_assert(loop.rank == 2 && axis_is(&loop, 0, 6, 16, 2) && axis_is(&loop, 1, 4, 4, 0));

@@ -1,7 +1,7 @@
 /* A cuBLAS handle's settings, as a launcher sees them. sim_cublas.c and cublas_real.c implement it.
  */
-#ifndef OPS_CUBLAS_STATE_H
-#define OPS_CUBLAS_STATE_H
+#ifndef WEIR_TESTS_OPS_CUBLAS_STATE_H
+#define WEIR_TESTS_OPS_CUBLAS_STATE_H
 
 enum { HOST_POINTERS = 0, DEVICE_POINTERS = 1, TF32_MATH = 3, NO_REDUCED_PRECISION = 16 };
 

@@ -5,7 +5,7 @@
 
 /* The launchers get other names, and a driver of their own, beside the simulator's. */
 #define weir_driver emulated_driver
-#define weir_cuda_map emulated_map
+#define weir_cuda_elementwise emulated_elementwise
 #define weir_cuda_sum emulated_sum
 #define weir_cuda_sum_scratch emulated_sum_scratch
 
@@ -41,7 +41,7 @@ static thread_local struct { unsigned x; } blockIdx, threadIdx;
 
 #include "ops/cuda/elements.cuh"
 
-namespace maps {
+namespace functions {
 #include "ops/cuda/elementwise.cu" /* NOLINT(bugprone-suspicious-include) */
 }
 namespace sums {
@@ -70,18 +70,18 @@ static constexpr weir_driver_table launching_driver() noexcept {
 }
 
 const weir_driver_table emulated_driver = launching_driver();
-static const weir_launch_target queue = {};
+static const weir_launch_target target = {};
 
-static void map(const weir_loop *loop, weir_map function) {
-  run_thread = run_thread_with<maps::map_args>;
-  if (maps::emulated_map(&queue, loop, function) != WEIR_OK) abort();
+static void elementwise(const weir_loop *loop, weir_elementwise function) {
+  run_thread = run_thread_with<functions::elementwise_args>;
+  if (functions::emulated_elementwise(&target, loop, function) != WEIR_OK) abort();
 }
 
 static void sum(const weir_loop *loop, void *scratch) {
   run_thread = run_thread_with<sums::sum_args>;
-  if (sums::emulated_sum(&queue, loop, scratch) != WEIR_OK) abort();
+  if (sums::emulated_sum(&target, loop, scratch) != WEIR_OK) abort();
 }
 
 __attribute__((constructor)) static void install() {
-  sim_ops = {map, sums::emulated_sum_scratch, sum};
+  sim_ops = {elementwise, sums::emulated_sum_scratch, sum};
 }

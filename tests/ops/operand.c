@@ -1,3 +1,4 @@
+/* Makes operands in random layouts, and checks results against expected values. */
 #include "operand.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Tensors in random layouts, with their values in float64, for tests against a plain reference. */
-#ifndef OPS_OPERAND_H
-#define OPS_OPERAND_H
+#ifndef WEIR_TESTS_OPS_OPERAND_H
+#define WEIR_TESTS_OPS_OPERAND_H
 
 #include "check.h"
 

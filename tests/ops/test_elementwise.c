@@ -1,4 +1,4 @@
-/* fill, relu, add and mul. */
+/* Tests fill, relu, add and mul. */
 #include "operand.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* weir_op_run, and what a kernel is given. */
+/* Tests weir_op_run, and what a kernel is given. */
 #include "cublas_state.h"
 #include "operand.h"
 

@@ -1,4 +1,4 @@
-/* matmul. */
+/* Tests matmul. */
 #include "operand.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* What ops ask of the driver, counted on the simulated GPU. */
+/* Counts what ops ask of the driver, on the simulated GPU. */
 #include "operand.h"
 #include "sim.h"
 

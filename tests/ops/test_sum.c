@@ -1,4 +1,4 @@
-/* sum. */
+/* Tests sum. */
 #include "operand.h"
 
 #include <math.h>

@@ -1,10 +1,9 @@
+/* Cuts staged copies into chunks, and copies a chunk between host memory and its slot. */
 #include "chunks.h"
 
 #include <stdlib.h>
 
-#include "base/base.h"
-
-/* Neighbouring bytes that a box keeps together on the GPU's side, so that a permuting kernel
+/* A box keeps this many neighbouring bytes together on the GPU's side, so that a permuting kernel
  * touches whole cache lines. */
 enum { RUN_BYTES = 128 };
 
@@ -17,10 +16,8 @@ int64_t weir_piece_bytes(const weir_loop *piece, weir_dtype link_dtype) {
 }
 
 static void keep_runs(const weir_loop *loop, int near, int64_t *extent) {
-  for (int i = 0; i < loop->rank; i++) extent[i] = 1;
   unsigned taken = 0;
-  for (int64_t needed = RUN_BYTES / weir_width(loop->dtype[near]);
-       needed > 1 && taken + 1 < 1u << loop->rank;) {
+  for (int64_t needed = RUN_BYTES / weir_width(loop->dtype[near]); needed > 1;) {
     int next = -1;
     for (int i = 0; i < loop->rank; i++)
       if (!(taken >> i & 1) &&
@@ -28,24 +25,21 @@ static void keep_runs(const weir_loop *loop, int near, int64_t *extent) {
         next = i;
     if (next < 0) return;
     taken |= 1u << next;
-    int64_t size = loop->axis[next].size; /* cut evenly, so that no box is left with a sliver */
+    int64_t size = loop->axis[next].size; /* An even cut leaves no box with a sliver. */
     extent[next] = weir_ceil_div(size, weir_max(size / needed, 1));
     needed = weir_ceil_div(needed, extent[next]);
   }
 }
 
 /* Grows the box in the slot's order, up to the first axis that doesn't fit whole. */
-static void choose_box(weir_cutter *cutter) {
-  const weir_loop *loop = &cutter->plan->loop;
-  int64_t *extent = cutter->extent;
-  keep_runs(loop, WEIR_DST + WEIR_SRC - cutter->plan->remote, extent);
-  int64_t bytes = weir_width(cutter->plan->link_dtype);
+static weir_box choose_box(const weir_plan *plan, int64_t most) {
+  const weir_loop *loop = &plan->loop;
+  weir_box box = weir_box_unit();
+  int64_t *extent = box.extent, bytes = weir_width(plan->link_dtype);
+  keep_runs(loop, WEIR_DST + WEIR_SRC - plan->remote, extent);
+  for (int i = 0; i < loop->rank; i++) bytes *= extent[i];
   for (int i = 0; i < loop->rank; i++) {
-    bytes *= extent[i];
-    cutter->position[i] = 0;
-  }
-  for (int i = 0; i < loop->rank; i++) {
-    int64_t unit = bytes / extent[i], fit = cutter->most / unit;
+    int64_t unit = bytes / extent[i], fit = most / unit;
     if (fit < loop->axis[i].size) {
       extent[i] = fit > GRAIN ? fit / GRAIN * GRAIN : fit;
       break;
@@ -53,29 +47,17 @@ static void choose_box(weir_cutter *cutter) {
     extent[i] = loop->axis[i].size;
     bytes = unit * extent[i];
   }
-  cutter->cutting = true;
-}
-
-static void narrow(weir_loop *loop, int axis, int64_t first, int64_t size) {
-  loop->axis[axis].size = weir_min(size, loop->axis[axis].size - first);
-  loop->data[WEIR_DST] += first * loop->axis[axis].stride[WEIR_DST];
-  loop->data[WEIR_SRC] += first * loop->axis[axis].stride[WEIR_SRC];
+  return box;
 }
 
 static void cut_box(weir_cutter *cutter, weir_chunk *chunk) {
-  if (!cutter->cutting) choose_box(cutter);
-  const weir_loop *loop = &cutter->plan->loop;
-  weir_loop_assign(&chunk->box, loop);
-  for (int i = 0; i < loop->rank; i++)
-    narrow(&chunk->box, i, cutter->position[i], cutter->extent[i]);
+  const weir_plan *plan = cutter->plan;
+  if (cutter->next_box == 0) cutter->shape = choose_box(plan, cutter->most);
+  chunk->box = weir_box_select(&cutter->shape, &plan->loop, cutter->next_box++);
   chunk->count = 1;
-  chunk->bytes = weir_piece_bytes(&chunk->box, cutter->plan->link_dtype);
-
-  for (int i = 0; i < loop->rank; i++) {
-    if ((cutter->position[i] += cutter->extent[i]) < loop->axis[i].size) return;
-    cutter->position[i] = 0;
-  }
-  cutter->cutting = false;
+  chunk->bytes = weir_piece_bytes(&chunk->box, plan->link_dtype);
+  if (cutter->next_box < weir_box_count(&cutter->shape, &plan->loop)) return;
+  cutter->next_box = 0;
   cutter->plan++;
 }
 
@@ -84,7 +66,7 @@ bool weir_cutter_next(weir_cutter *cutter, weir_chunk *chunk) {
   chunk->plans = cutter->plan;
   chunk->count = 0;
   chunk->bytes = 0;
-  while (!cutter->cutting && cutter->plan < cutter->end && chunk->count < WEIR_MAX_SEGMENTS) {
+  while (cutter->next_box == 0 && cutter->plan < cutter->end && chunk->count < WEIR_MAX_SEGMENTS) {
     int64_t bytes = weir_piece_bytes(&cutter->plan->loop, cutter->plan->link_dtype);
     if (chunk->bytes + bytes > cutter->most) break;
     chunk->bytes += bytes;
@@ -102,20 +84,20 @@ int weir_chunk_parts(const weir_chunk *chunk, int64_t bytes) {
   return (int)(chunk->count > 1 ? weir_min(parts, (int64_t)chunk->count) : parts);
 }
 
-/* Cuts the outermost axis that is long enough. False if nothing is left for this part. */
+/* Cuts the outermost axis that is long enough, and tells whether anything is left for `part`. */
 static bool keep_part(weir_loop *loop, int part, int parts) {
   int axis = loop->rank - 1;
   for (int i = axis - 1; i >= 0 && loop->axis[axis].size < parts; i--)
     if (loop->axis[i].size > loop->axis[axis].size) axis = i;
   int64_t size = weir_round_up(weir_ceil_div(loop->axis[axis].size, parts), axis == 0 ? GRAIN : 1);
   if (part * size >= loop->axis[axis].size) return false;
-  narrow(loop, axis, part * size, size);
+  weir_loop_narrow(loop, axis, part * size, size);
   return true;
 }
 
 void weir_chunk_copy(const weir_chunk *chunk, int part, int parts, int slot_is, char *slot,
                      weir_stores stores) {
-  bool divides = chunk->count == 1 && parts > 1; /* several pieces are dealt out whole */
+  bool divides = chunk->count == 1 && parts > 1; /* Several pieces are dealt out whole. */
   size_t first = divides ? 0 : chunk->count * (size_t)part / (size_t)parts;
   size_t end = divides ? 1 : chunk->count * (size_t)(part + 1) / (size_t)parts;
   for (size_t i = 0; i < end; i++) {

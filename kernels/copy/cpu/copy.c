@@ -1,24 +1,21 @@
 /* Chooses how a copy runs on the CPU, and shares it among threads. */
-#include "copy/copy_kernels.h"
-#include "layout/box.h"
-#include "tile.h"
+#include "pass.h"
 
-#include <string.h>
 #include <weir/threads.h>
 
-/* Fewer runs, or single elements, don't pay for planning a tile. */
+/* A copy with at most this many runs, or single elements, doesn't pay for planning a tile. */
 #define TILE_RUNS 32
 
 /* Dense rows of this length gain nothing from tiles. */
 #define LONG_ROW_BYTES (2 * WEIR_KIB)
 
-/* Less output doesn't pay for the fence. */
+/* Streaming stores need a fence at the end, which less output than this doesn't pay for. */
 #define FENCE_BYTES (16 * WEIR_KIB)
 
-/* More output would only push itself, and everything else, out of the cache. */
+/* Output of this size is streamed, since it would push itself and all else out of the cache. */
 #define STREAMING_BYTES (8 * WEIR_MIB)
 
-/* Threads take a share at a time. A copy of less than two large ones wakes none. */
+/* A share is the box that a thread takes at a time. Less than two large ones wake no thread. */
 #define LARGE_SHARE_BYTES (512 * WEIR_KIB)
 #define SMALL_SHARE_BYTES (128 * WEIR_KIB)
 
@@ -78,10 +75,8 @@ void weir_cpu_copy(const weir_loop *loop, weir_stores stores) {
 typedef struct shared_copy {
   const weir_loop *loop;
   weir_box share;
-  int64_t skew[WEIR_MAX_RANK]; /* how far before an axis its first share starts */
-  int64_t parts[WEIR_MAX_RANK];
   int64_t shares, threads;
-  bool streaming;
+  weir_stores stores;
 } shared_copy;
 
 /* Cuts the inner axis at the destination's cache lines, since a partial line can't be streamed. */
@@ -91,29 +86,9 @@ static void cut_shares(shared_copy *copy, int64_t bytes) {
   if (copy->share.extent[0] < loop->axis[0].size) {
     int64_t size = weir_element_size(loop, WEIR_DST);
     copy->share.extent[0] = weir_round_up(copy->share.extent[0], WEIR_CACHE_LINE / size);
-    copy->skew[0] = (int64_t)((uintptr_t)loop->data[WEIR_DST] % WEIR_CACHE_LINE) / size;
+    copy->share.skew = (int64_t)((uintptr_t)loop->data[WEIR_DST] % WEIR_CACHE_LINE) / size;
   }
-  copy->shares = 1;
-  for (int i = 0; i < loop->rank; i++) {
-    copy->parts[i] = weir_ceil_div(loop->axis[i].size + copy->skew[i], copy->share.extent[i]);
-    copy->shares *= copy->parts[i];
-  }
-}
-
-/* Shares don't overlap, so those at the edges are smaller. */
-static void copy_share(const shared_copy *copy, int64_t index) {
-  weir_loop part = *copy->loop;
-  for (int i = 0; i < part.rank; i++) {
-    weir_axis *axis = &part.axis[i];
-    int64_t start = index % copy->parts[i] * copy->share.extent[i] - copy->skew[i];
-    int64_t first = weir_max(start, 0);
-    index /= copy->parts[i];
-    axis->size = weir_min(start + copy->share.extent[i], axis->size) - first;
-    part.data[WEIR_DST] += first * axis->stride[WEIR_DST];
-    part.data[WEIR_SRC] += first * axis->stride[WEIR_SRC];
-  }
-  weir_loop_simplify(&part, WEIR_DST);
-  weir_cpu_copy(&part, copy->streaming ? WEIR_STORES_STREAMED : WEIR_STORES_CACHED);
+  copy->shares = weir_box_count(&copy->share, loop);
 }
 
 /* Successive turns take shares that lie far apart, or threads would all fault on one huge page. */
@@ -122,7 +97,10 @@ static void take_turns(void *state, int64_t begin, int64_t end) {
   int64_t apart = weir_ceil_div(copy->shares, copy->threads);
   for (int64_t turn = begin; turn < end; turn++) {
     int64_t index = turn % copy->threads * apart + turn / copy->threads;
-    if (index < copy->shares) copy_share(copy, index);
+    if (index >= copy->shares) continue;
+    weir_loop part = weir_box_select(&copy->share, copy->loop, index);
+    weir_loop_simplify(&part, WEIR_DST);
+    weir_cpu_copy(&part, copy->stores);
   }
 }
 
@@ -132,9 +110,9 @@ void weir_cpu_copy_parallel(const weir_loop *loop) {
     weir_cpu_copy(loop, WEIR_STORES_CACHED);
     return;
   }
-  shared_copy copy = {.loop = loop,
-                      .threads = weir_num_threads(),
-                      .streaming = count * weir_element_size(loop, WEIR_DST) >= STREAMING_BYTES};
+  shared_copy copy = {.loop = loop, .threads = weir_num_threads(), .stores = WEIR_STORES_CACHED};
+  if (count * weir_element_size(loop, WEIR_DST) >= STREAMING_BYTES)
+    copy.stores = WEIR_STORES_STREAMED;
   bool has_plenty = bytes >= 4 * copy.threads * LARGE_SHARE_BYTES;
   cut_shares(&copy, has_plenty ? LARGE_SHARE_BYTES : SMALL_SHARE_BYTES);
   copy.threads = weir_min(copy.threads, copy.shares);

@@ -1,10 +1,8 @@
+/* Chooses the instruction set that the CPU copy kernels use. */
 #include "isa.h"
-
-#include "copy/copy_kernels.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 extern const weir_isa weir_isa_scalar, weir_isa_avx2, weir_isa_avx512;
 
@@ -32,10 +30,10 @@ const weir_isa *const weir_isas[] = {
     NULL,
 };
 
-/* Stays NULL while the setting is bad, so that every check reports it. */
+/* This stays NULL while the setting is bad, so that every check reports it. */
 static const weir_isa *_Atomic chosen;
 
-/* The highest index in weir_isas that the setting allows, or -1. Every name is valid on any CPU. */
+/* Returns the highest index in weir_isas that `text` allows, or -1. Any CPU accepts every name. */
 static int parse_cap(const char *text) {
   char name[16];
   if (!weir_fold(text, name, sizeof name)) return -1;
@@ -66,7 +64,7 @@ const weir_isa *weir_isa_chosen(void) {
 
 bool weir_cpu_can_demote(void) {
 #ifdef __x86_64__
-  static atomic_int answer; /* CPUID takes microseconds in a virtual machine */
+  static atomic_int answer; /* It is kept, since CPUID is slow in a virtual machine. */
   unsigned eax, ebx, ecx, edx;
   if (answer == 0)
     answer = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ecx & bit_CLDEMOTE ? 1 : -1;

@@ -1,33 +1,32 @@
-/* The few primitives that come in one variant per instruction set. All accept any alignment. */
-#ifndef WEIR_ISA_H
-#define WEIR_ISA_H
+/* Declares the few primitives that have a variant per instruction set. All accept any alignment. */
+#ifndef WEIR_KERNELS_COPY_CPU_ISA_H
+#define WEIR_KERNELS_COPY_CPU_ISA_H
 
-#include "base/base.h"
 #include "copy/copy_kernels.h"
 
 #define WEIR_CACHE_LINE 64
 
-/* How far ahead of a sequential read to prefetch. The hardware's prefetcher stops at each page. */
+/* Sequential reads prefetch this far ahead, since the hardware's prefetcher stops at each page. */
 #define WEIR_PREFETCH_BYTES 4096
 
-/* The bytes that a shuffle or a transpose moves at a time. */
+/* A lane is the 16 bytes that a SIMD shuffle or transpose moves at a time. */
 #define WEIR_LANE 16
 
-/* The most elements in a table of offsets. */
+/* A table of offsets holds at most this many elements. */
 #define WEIR_TABLE_SIZE 256
 
-/* The offsets in bytes of a block's elements. */
+/* A table lists the offsets, in bytes, of a block's elements. */
 typedef struct weir_table {
   int count;
   int64_t offset[WEIR_TABLE_SIZE];
 } weir_table;
 
-/* Builds each of `lanes` lanes of output from `windows` lanes of input. Window w of lane i is entry
- * i * pitch + w. */
+/* A shuffle builds each of `lanes` lanes of output from `windows` lanes of input. Window w of lane
+ * i is entry i * pitch + w. */
 typedef struct weir_shuffle {
   int lanes, windows, pitch;
   int64_t start[WEIR_TABLE_SIZE];
-  int8_t pick[WEIR_TABLE_SIZE][WEIR_LANE]; /* a byte of the window, or -1 for none */
+  int8_t pick[WEIR_TABLE_SIZE][WEIR_LANE]; /* Each names a byte of the window, or is -1. */
 } weir_shuffle;
 
 typedef struct weir_isa {
@@ -40,7 +39,7 @@ typedef struct weir_isa {
 
   /* The scalar variant lacks the rest. */
 
-  /* Copies, with stores that bypass the cache for whole lines. They need a fence at the end. */
+  /* These copy whole lines past the cache, and need a fence at the end. See weir_stores. */
   void (*stream)(char *dst, const char *src, int64_t bytes);
   void (*drain)(char *dst, const char *src, int64_t bytes);
   void (*fence)(void);
@@ -56,17 +55,17 @@ typedef struct weir_isa {
                     int64_t size);
 } weir_isa;
 
-/* This build's variants, from the scalar reference to the widest, and then NULL. */
+/* This lists the build's variants, from the scalar reference to the widest, and then NULL. */
 extern const weir_isa *const weir_isas[];
 
-/* Built without the instructions that they ask about. */
+/* These are compiled without the instructions that they ask about, so any CPU can run them. */
 bool weir_has_avx2(void);
 bool weir_has_avx512(void);
 
-/* The widest variant that the CPU and WEIR_CPU_ISA allow. */
+/* Returns the widest variant that the CPU and WEIR_CPU_ISA allow. */
 const weir_isa *weir_isa_chosen(void);
 
-/* weir_cpu_copy with a given variant. */
+/* Does what weir_cpu_copy does, with a given variant. */
 void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, weir_stores stores);
 
 /* Asks for the lines in the second-level cache, which can have more misses in flight. */

@@ -1,8 +1,6 @@
-/* The portable variant, and the reference for the others. */
+/* Converts elements in portable C. This variant is the reference for the others. */
 #include "copy/convert.h"
 #include "isa.h"
-
-#include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an element is a word's first bytes");
 

@@ -1,12 +1,19 @@
-#include "tile.h"
-
+/* Copies any layout a tile at a time, through two buffers that stay in the cache:
+ *
+ *   load     reads the source, in its own order where that differs from the destination's
+ *   permute  brings those elements into the destination's order
+ *   convert  works on dense elements
+ *   store    writes the destination in its own order
+ *
+ * Memory thus sees long runs on both sides and each line once, so strides that map to one cache set
+ * do no harm. */
 #include "pass.h"
 
 #include <stdlib.h>
 
 #define TILE_BYTES (32 * WEIR_KIB)
 
-/* The loop's third operand, while the tile is in the source's order. */
+/* The loop's third operand is the buffer that holds the tile in the source's order. */
 enum { PACKED = 2 };
 
 /* Tells whether reading in the destination's order would come back to lines that it has left, or
@@ -24,18 +31,6 @@ static bool needs_permute(const weir_loop *tile) {
   return false;
 }
 
-/* The simplified copy between two operands of a loop. */
-static weir_loop between(const weir_loop *loop, int dst, int src) {
-  weir_loop pair = {
-      {loop->data[dst], loop->data[src]}, {loop->dtype[dst], loop->dtype[src]}, .rank = loop->rank};
-  for (int i = 0; i < loop->rank; i++) {
-    const weir_axis *axis = &loop->axis[i];
-    pair.axis[i] = (weir_axis){axis->size, {axis->stride[dst], axis->stride[src]}};
-  }
-  weir_loop_simplify(&pair, WEIR_DST);
-  return pair;
-}
-
 /* Plans how a tile gets to `ordered`, and tells whether that takes the permute pass. */
 static bool plan_input(weir_pass *load, weir_pass *permute, const weir_isa *isa, weir_loop tile,
                        char *packed, char *ordered) {
@@ -47,7 +42,8 @@ static bool plan_input(weir_pass *load, weir_pass *permute, const weir_isa *isa,
   }
   weir_loop_simplify(&tile, WEIR_SRC);
   weir_loop_set_dense(&tile, PACKED, packed, tile.dtype[WEIR_SRC]);
-  weir_loop first = between(&tile, PACKED, WEIR_SRC), second = between(&tile, WEIR_DST, PACKED);
+  weir_loop first = weir_loop_pair(&tile, PACKED, WEIR_SRC),
+            second = weir_loop_pair(&tile, WEIR_DST, PACKED);
   weir_pass_plan_gather(load, isa, &first);
   weir_pass_plan_gather(permute, isa, &second);
   return true;

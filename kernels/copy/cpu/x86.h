@@ -1,12 +1,12 @@
-/* The x86 variants are one source, built once for AVX2 and once for AVX-512. */
-#ifndef WEIR_X86_H
-#define WEIR_X86_H
+/* Lets the x86 variants be one source, which is built once for AVX2 and once for AVX-512. */
+#ifndef WEIR_KERNELS_COPY_CPU_X86_H
+#define WEIR_KERNELS_COPY_CPU_X86_H
 
 #include "isa.h"
 
 #include <immintrin.h>
 
-/* Named by the build, not by __AVX512F__, which -march=native may set for both. */
+/* The build names the variant, since -march=native may set __AVX512F__ for both. */
 #ifdef WEIR_AVX512
 #define WEIR_VARIANT(name) name##_avx512
 #define WEIR_VARIANT_NAME "avx512"
@@ -18,7 +18,7 @@
 void WEIR_VARIANT(weir_convert)(char *dst, const char *src, int64_t count, weir_dtype to,
                                 weir_dtype from, bool streaming);
 
-/* `dst` starts a cache line. */
+/* Copies one line past the cache. `dst` must start a cache line. */
 static inline void weir_stream_line(char *dst, const char *src) {
 #ifdef WEIR_AVX512
   _mm512_stream_si512((void *)dst, _mm512_loadu_si512(src));

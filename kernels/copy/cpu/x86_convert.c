@@ -1,5 +1,5 @@
-/* Vector conversions. A pair of dtypes is a chain of up to three steps through int64, float32 and
- * float64, run a block at a time. The common pairs are one step, or two from uint8.
+/* Converts with x86 vectors. A conversion is a chain of up to three steps through int64, float32
+ * and float64, run a block at a time. The common pairs are one step, or two from uint8.
  *
  * Only the last step may round to nearest. An earlier one that loses bits rounds to odd, which
  * keeps all that the last needs to give the result of a single rounding. */
@@ -9,16 +9,16 @@
 #include <math.h>
 #include <string.h>
 
-/* Elements at a time: few enough that loads, arithmetic and stores of neighbours overlap. */
+/* A block has few enough elements that the loads, arithmetic and stores of neighbours overlap. */
 #define BLOCK 256
 #define MAX_STEPS 3
 
-/* Round to nearest, subnormals kept, exceptions masked. */
+/* This mode rounds to nearest, keeps subnormals and masks exceptions. */
 #define DEFAULT_MXCSR 0x1f80U
 
 typedef void step_fn(char *restrict dst, const char *restrict src, int64_t count);
 
-/* A loop over `x` that the compiler vectorises. */
+/* Defines a step as a loop over `x`, which the compiler vectorises. */
 #define STEP(name, from, to, expression)                                                           \
   static void name(char *restrict dst, const char *restrict src, int64_t count) {                  \
     for (int64_t i = 0; i < count; i++) {                                                          \
@@ -167,7 +167,7 @@ static void f32_f16(char *restrict dst, const char *restrict src, int64_t count)
   for (; i < count; i++) narrow_halves(dst + 2 * i, src + 4 * i, 1);
 }
 
-/* Each dtype's steps to and from the three that chains pass through. */
+/* This lists each dtype's steps to and from the three dtypes that chains pass through. */
 static const struct {
   step_fn *to_i64, *from_i64, *to_f32, *from_f32, *to_f64, *from_f64, *to_odd_f64;
 } steps[WEIR_DTYPE_COUNT] = {

@@ -1,4 +1,4 @@
-/* The x86 primitives that move bytes. */
+/* Moves bytes with x86 vectors. */
 #include "copy/convert.h"
 #include "x86.h"
 
@@ -14,7 +14,7 @@ static void stream(char *dst, const char *src, int64_t bytes) {
   if (at < bytes) memcpy(dst + at, src + at, bytes - at);
 }
 
-/* Half a line at a time, which measures faster here than AVX-512 does. */
+/* It moves half a line at a time, which measures faster here than AVX-512 does. */
 static void drain(char *dst, const char *src, int64_t bytes) {
   int64_t at = weir_min(weir_bytes_to_line(dst), bytes),
           end = bytes - (bytes - at) % WEIR_CACHE_LINE;

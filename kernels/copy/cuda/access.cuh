@@ -1,4 +1,4 @@
-/* Memory accesses and index arithmetic that the kernels share. */
+/* Holds the memory accesses and the index arithmetic that the copy kernels share. */
 #pragma once
 
 #include <string.h>
@@ -12,7 +12,7 @@ struct alignas(WEIR_CUDA_VECTOR) vector {
   uint32_t word[4];
 };
 
-/* The type that moves `size` aligned bytes in one access. */
+/* A unit is the type that moves `size` aligned bytes in one access. */
 template <int size>
 using unit = std::conditional_t<
     size == 1, uint8_t,

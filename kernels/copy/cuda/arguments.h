@@ -1,22 +1,22 @@
-/* What the host's planning hands to the copy kernels. */
-#ifndef WEIR_CUDA_ARGUMENTS_H
-#define WEIR_CUDA_ARGUMENTS_H
+/* Defines the arguments that the host's planning hands to the copy kernels. */
+#ifndef WEIR_KERNELS_COPY_CUDA_ARGUMENTS_H
+#define WEIR_KERNELS_COPY_CUDA_ARGUMENTS_H
 
 #include "copy/copy_kernels.h"
 
 enum {
   WEIR_CUDA_THREADS = 256,
-  WEIR_CUDA_VECTOR = 16,              /* bytes in the widest access */
-  WEIR_CUDA_RANK = WEIR_MAX_RANK + 1, /* a misaligned element's parts are one more axis */
-  WEIR_DIRECT_BATCH = 4,              /* loads that a thread has in flight */
-  WEIR_LINE_BATCH = 8,                /* the same in shared memory, for narrow elements */
-  WEIR_SEGMENT_PIECE = 4096,          /* bytes that a block copies */
+  WEIR_CUDA_VECTOR = 16,              /* The widest access has this many bytes. */
+  WEIR_CUDA_RANK = WEIR_MAX_RANK + 1, /* A misaligned element's parts add an axis. */
+  WEIR_DIRECT_BATCH = 4,              /* A thread has this many loads in flight. */
+  WEIR_LINE_BATCH = 8,                /* A thread reads this many narrow elements at once. */
+  WEIR_SEGMENT_PIECE = 4096,          /* A block copies this many bytes. */
 };
 
 enum { WEIR_KERNEL_DIRECT, WEIR_KERNEL_TILED, WEIR_KERNEL_SEGMENTS, WEIR_KERNEL_COUNT };
 extern const void *const weir_cuda_kernels[WEIR_KERNEL_COUNT];
 
-/* The pairs of dtypes, from and to, with code of their own. The first five move bits. */
+/* These listed pairs of dtypes, from and to, have code of their own. The first five move bits. */
 #define WEIR_CUDA_PAIRS(X)                                                                         \
   X(WEIR_UINT8, WEIR_UINT8)                                                                        \
   X(WEIR_UINT16, WEIR_UINT16)                                                                      \
@@ -42,10 +42,10 @@ extern const void *const weir_cuda_kernels[WEIR_KERNEL_COUNT];
 
 /* Arrays of two are indexed by WEIR_DST and WEIR_SRC. */
 typedef struct weir_element {
-  int pair; /* WEIR_CUDA_PAIR of a listed pair, or 0 for the general converter */
+  int pair; /* It is a listed WEIR_CUDA_PAIR, or 0 for the general converter. */
   weir_dtype dtype[2];
   int size[2];
-  bool aligned; /* on both sides; always so for a listed pair */
+  bool aligned; /* Both sides are aligned, as they always are for a listed pair. */
 } weir_element;
 
 /* Divides numbers below 2^31 with a multiplication and a shift. */
@@ -55,7 +55,7 @@ typedef struct weir_divisor {
 
 typedef struct weir_direct_args {
   weir_element element;
-  bool packed; /* a step of the innermost axis is a vector of the wider dtype */
+  bool packed; /* Each step of the innermost axis is a vector of the wider dtype. */
   char *data[2];
   uint32_t count;
   int rank;
@@ -65,8 +65,8 @@ typedef struct weir_direct_args {
   } axis[WEIR_CUDA_RANK];
 } weir_direct_args;
 
-/* Maps an index to the sum of its digits times their strides. A stride holds several offsets in
- * fields of WEIR_FIELD_BITS, the highest taking the rest, so that one sum gives them all. */
+/* A nest turns an index into the sum of its digits times their strides. A stride holds several
+ * offsets in fields of WEIR_FIELD_BITS, the highest taking the rest, so one sum gives them all. */
 enum { WEIR_FIELD_BITS = 16 };
 typedef struct weir_nest {
   uint32_t count;
@@ -77,20 +77,20 @@ typedef struct weir_nest {
   } axis[WEIR_CUDA_RANK];
 } weir_nest;
 
-/* One side of a tile: rows that are each one run of bytes in global memory, and their image in
- * shared memory, where every byte has the same address modulo WEIR_CUDA_VECTOR. */
+/* A side of a tile has rows that are each one run of bytes in global memory. Their image is a copy
+ * in shared memory, where every byte has the same address modulo WEIR_CUDA_VECTOR. */
 typedef struct weir_tile_side {
-  char *data;         /* the first tile's first row */
-  weir_nest rows;     /* fields: offset in global memory, offset in the image */
-  int run;            /* bytes in a row */
-  int boundary;       /* a row's vectors are dealt to threads from a multiple of this */
-  weir_divisor slots; /* the most vectors from there to the row's end */
-  int table, image;   /* offsets in shared memory */
+  char *data;         /* The first tile's first row starts here. */
+  weir_nest rows;     /* Its fields are the offsets in global memory and in the image. */
+  int run;            /* A row has this many bytes. */
+  int boundary;       /* A row's vectors are dealt to threads from a multiple of this. */
+  weir_divisor slots; /* At most this many vectors lie from there to the row's end. */
+  int table, image;   /* These are offsets in shared memory. */
 } weir_tile_side;
 
 typedef struct weir_source {
-  const char *begin, *end; /* what may be read */
-  bool remote;             /* may lie across a link */
+  const char *begin, *end; /* Only this range may be read. */
+  bool remote;             /* The source may lie across a link. */
 } weir_source;
 
 typedef struct weir_tiled_args {
@@ -104,13 +104,12 @@ typedef struct weir_tiled_args {
 
   /* Between the images, elements move along lines of `length` steps. Lines whose
    * phase is below `longer` take one more. */
-  weir_nest lines; /* fields: phase, offset in the source's image, offset in the destination's */
-  int line_start;  /* of the first line in the source's image */
+  weir_nest lines; /* Its fields are the phase and the source and destination offsets. */
+  int line_start;  /* The first line starts here in the source's image. */
   int length, longer;
-  int steps[2][WEIR_LINE_BATCH + 1]; /* the bytes in so many steps, which spares an addition each */
+  int steps[2][WEIR_LINE_BATCH + 1]; /* Entry n is the bytes in n steps, to spare additions. */
 
-  /* All tiles have one shape: the last along an axis starts at `last`, overlapping its neighbour.
-   */
+  /* All tiles have one shape, so the last on an axis starts at `last` and overlaps another. */
   uint32_t tiles;
   int rank;
   struct {

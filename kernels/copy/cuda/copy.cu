@@ -1,4 +1,4 @@
-/* The copy kernels, compiled for the GPU. */
+/* Compiles the copy kernels for the GPU. */
 #include "intrinsics.cuh"
 
 #include "direct.cuh"

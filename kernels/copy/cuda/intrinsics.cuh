@@ -1,4 +1,4 @@
-/* All that the kernels ask of the GPU. The tests replace this file to run them on the CPU. */
+/* Wraps all that the kernels ask of the GPU. The tests replace this file to run on the CPU. */
 #pragma once
 
 #include <cuda_bf16.h>
@@ -9,7 +9,7 @@
 
 #define DEVICE static __device__ __forceinline__
 
-/* Few enough registers for six blocks on a multiprocessor. */
+/* A kernel gets few enough registers that six blocks fit on a multiprocessor. */
 #define KERNEL(name, type)                                                                         \
   static __global__ __maxnreg__(40) void name(const GRID_CONSTANT type args)
 

@@ -1,7 +1,6 @@
 /* Chooses a copy's kernel and launches it. */
 #include <stdlib.h>
 
-#include "base/base.h"
 #include "planning.h"
 
 /* Up to this many elements, latency is all that counts. */
@@ -9,11 +8,11 @@ static const int FEW_ELEMENTS = 2048;
 /* Shorter rows are gathered into longer runs by a tile. */
 static const int LONG_ROW = 256;
 
-static weir_status launch(const weir_launch_target *queue, int kernel, int64_t blocks,
+static weir_status launch(const weir_launch_target *target, int kernel, int64_t blocks,
                           size_t shared_bytes, const void *args) {
   weir_launch call = {weir_cuda_kernels[kernel], (unsigned)blocks, WEIR_CUDA_THREADS, shared_bytes,
                       args};
-  return weir_driver.launch(queue->device, queue->stream, &call);
+  return weir_driver.launch(target->device, target->stream, &call);
 }
 
 static bool is_listed(int pair) {
@@ -41,7 +40,7 @@ static bool has_dense_rows(const weir_cuda_layout *layout) {
          layout->axis[0].stride[WEIR_SRC] == layout->element.size[WEIR_SRC];
 }
 
-/* What divides the start and the length of every dense row of an operand, up to a vector. */
+/* Returns what divides the start and the length of an operand's dense rows, up to a vector. */
 static int row_alignment(const weir_cuda_layout *layout, int operand) {
   uint64_t bits = (uintptr_t)layout->data[operand];
   bits |= (uint64_t)(layout->axis[0].size * layout->element.size[operand]);
@@ -49,7 +48,7 @@ static int row_alignment(const weir_cuda_layout *layout, int operand) {
   return weir_alignment(bits, WEIR_CUDA_VECTOR);
 }
 
-/* Without a conversion, elements don't matter: moves the widest units that are aligned. */
+/* A copy without a conversion may ignore elements, so it moves the widest aligned units. */
 static void use_widest_units(weir_cuda_layout *layout) {
   static const weir_dtype units[] = {WEIR_UINT8, WEIR_UINT16, WEIR_UINT32, WEIR_UINT64,
                                      WEIR_COMPLEX128};
@@ -68,7 +67,7 @@ static void use_widest_units(weir_cuda_layout *layout) {
   for (int i = 0; i < layout->rank; i++) axis[i] = axis[i + 1];
 }
 
-/* The elements in a vector of the wider dtype, if the rows are long and made of such; else 0. */
+/* Counts the elements in a vector of the wider dtype, or gives 0 if the rows don't suit vectors. */
 static int vector_elements(const weir_cuda_layout *layout) {
   const int *size = layout->element.size;
   int wider = (int)weir_max(size[WEIR_DST], size[WEIR_SRC]), count = WEIR_CUDA_VECTOR / wider;
@@ -92,7 +91,7 @@ static bool tile_pays(const weir_cuda_layout *layout) {
          layout->axis[0].stride[WEIR_DST] == layout->element.size[WEIR_DST];
 }
 
-static weir_status launch_direct(const weir_launch_target *queue, const weir_cuda_layout *layout,
+static weir_status launch_direct(const weir_launch_target *target, const weir_cuda_layout *layout,
                                  int elements) {
   weir_direct_args args = {.element = layout->element,
                            .packed = elements > 1,
@@ -106,21 +105,18 @@ static weir_status launch_direct(const weir_launch_target *queue, const weir_cud
     args.count *= args.axis[i].size.value;
   }
   int64_t blocks = weir_ceil_div(args.count, (int64_t)WEIR_CUDA_THREADS * WEIR_DIRECT_BATCH);
-  return launch(queue, WEIR_KERNEL_DIRECT, blocks, 0, &args);
-}
-
-static weir_status launch_tiled(const weir_launch_target *queue, const weir_cuda_layout *layout) {
-  weir_tiled_args args;
-  size_t shared_bytes = weir_cuda_tile(layout, queue->multiprocessors, &args);
-  return launch(queue, WEIR_KERNEL_TILED, args.tiles, shared_bytes, &args);
+  return launch(target, WEIR_KERNEL_DIRECT, blocks, 0, &args);
 }
 
 /* The kernels count in 32 bits, so a larger copy is cut along its outermost axis. */
-static weir_status launch_parts(const weir_launch_target *queue, const weir_cuda_layout *layout) {
+static weir_status launch_parts(const weir_launch_target *target, const weir_cuda_layout *layout) {
   if (weir_cuda_count(layout) <= INT32_MAX) {
     int elements = vector_elements(layout);
-    if (elements == 0 && tile_pays(layout)) return launch_tiled(queue, layout);
-    return launch_direct(queue, layout, elements ? elements : 1);
+    if (elements > 0 || !tile_pays(layout))
+      return launch_direct(target, layout, elements ? elements : 1);
+    weir_tiled_args args;
+    size_t shared_bytes = weir_cuda_tile(layout, target->multiprocessors, &args);
+    return launch(target, WEIR_KERNEL_TILED, args.tiles, shared_bytes, &args);
   }
   const weir_axis *outer = &layout->axis[layout->rank - 1];
   int64_t head = ((int64_t)1 << weir_ceil_log2(outer->size)) / 2; /* keeps the rest aligned */
@@ -129,12 +125,12 @@ static weir_status launch_parts(const weir_launch_target *queue, const weir_cuda
     int64_t size = part.axis[part.rank - 1].size = weir_min(head, outer->size - start);
     if (size == 1 && part.rank > 1) part.rank--;
     for (int k = 0; k < 2; k++) part.data[k] += start * outer->stride[k];
-    WEIR_TRY(launch_parts(queue, &part));
+    WEIR_TRY(launch_parts(target, &part));
   }
   return WEIR_OK;
 }
 
-weir_status weir_cuda_copy(const weir_launch_target *queue, const weir_loop *loop, int remote) {
+weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote) {
   weir_dtype from = loop->dtype[WEIR_SRC], to = loop->dtype[WEIR_DST];
   weir_cuda_layout layout = {.element = element_of(loop->data, from, to),
                              .data = {loop->data[0], loop->data[1]},
@@ -142,14 +138,14 @@ weir_status weir_cuda_copy(const weir_launch_target *queue, const weir_loop *loo
                              .remote = remote};
   for (int i = 0; i < loop->rank; i++) layout.axis[i] = loop->axis[i];
   if (from == to) use_widest_units(&layout);
-  return launch_parts(queue, &layout);
+  return launch_parts(target, &layout);
 }
 
 _Static_assert(sizeof(weir_segment_args) <= 4096, "a kernel takes 4 KiB of arguments");
 _Static_assert(WEIR_MAX_SEGMENT_BYTES / WEIR_SEGMENT_PIECE * WEIR_MAX_SEGMENTS <= UINT16_MAX,
                "blocks are numbered in 16 bits");
 
-weir_status weir_cuda_copy_segments(const weir_launch_target *queue, const weir_segment *segments,
+weir_status weir_cuda_copy_segments(const weir_launch_target *target, const weir_segment *segments,
                                     int count) {
   weir_segment_args args = {.count = count};
   int64_t blocks = 0;
@@ -161,6 +157,6 @@ weir_status weir_cuda_copy_segments(const weir_launch_target *queue, const weir_
     blocks += weir_ceil_div(args.bytes[i], WEIR_SEGMENT_PIECE);
   }
   if (blocks == 0) return WEIR_OK;
-  return launch(queue, WEIR_KERNEL_SEGMENTS, blocks, WEIR_SEGMENT_PIECE + 2 * WEIR_CUDA_VECTOR,
+  return launch(target, WEIR_KERNEL_SEGMENTS, blocks, WEIR_SEGMENT_PIECE + 2 * WEIR_CUDA_VECTOR,
                 &args);
 }

@@ -15,7 +15,7 @@ constexpr int size_of =
 
 template <weir_dtype dtype> using bits_of = unit<size_of<dtype>>;
 
-/* The exact value, as a float or a double. */
+/* Returns the exact value, as a float or a double. */
 template <weir_dtype dtype> DEVICE auto decode(bits_of<dtype> bits) {
   if constexpr (dtype == WEIR_FLOAT64) return bit_cast<double>(bits);
   if constexpr (dtype == WEIR_FLOAT32) return bit_cast<float>(bits);
@@ -31,7 +31,7 @@ template <weir_dtype dtype, class Real> DEVICE bits_of<dtype> encode(Real value)
   if constexpr (dtype == WEIR_FLOAT16) return to_float16(value);
 }
 
-/* weir_convert for a listed pair, with the hardware's instructions. */
+/* Does what weir_convert does for a listed pair, with the hardware's instructions. */
 template <weir_dtype from, weir_dtype to> DEVICE bits_of<to> convert(bits_of<from> bits) {
   if constexpr (from == to) {
     return bits;
@@ -77,7 +77,7 @@ DEVICE void with_dtype(weir_dtype dtype, Use use) {
     with_dtype<middle + 1, last>(dtype, use);
 }
 
-/* weir_convert for different dtypes, with each half compiled for its own, which saves 40%. */
+/* Converts between different dtypes. Each half is compiled for its own dtype, which saves 40%. */
 DEVICE uint64_t convert_any(uint64_t bits, weir_dtype from, weir_dtype to) {
   weir_number number = {};
   bool from_float = false;

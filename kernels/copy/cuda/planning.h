@@ -1,16 +1,16 @@
-/* What choosing a kernel and shaping its tile share: a copy in the units that the kernels move. */
-#ifndef WEIR_CUDA_PLANNING_H
-#define WEIR_CUDA_PLANNING_H
+/* Describes a copy in the units that the kernels move, for launch.c and tiling.c. */
+#ifndef WEIR_KERNELS_COPY_CUDA_PLANNING_H
+#define WEIR_KERNELS_COPY_CUDA_PLANNING_H
 
 #include "arguments.h"
 
-enum { WEIR_CUDA_SECTOR = 32 }; /* the least that the GPU fetches */
+enum { WEIR_CUDA_SECTOR = 32 }; /* The GPU fetches at least this many bytes. */
 
 typedef struct weir_cuda_layout {
   weir_element element;
   char *data[2];
   int rank;
-  weir_axis axis[WEIR_CUDA_RANK]; /* in the destination's order */
+  weir_axis axis[WEIR_CUDA_RANK]; /* They are in the destination's order. */
   int remote;
 } weir_cuda_layout;
 
@@ -23,12 +23,12 @@ static inline int64_t weir_cuda_count(const weir_cuda_layout *layout) {
   return count;
 }
 
-/* The largest power of two that divides `bits`, up to the power of two `limit`. */
+/* Returns the largest power of two that divides `bits`, up to the power of two `limit`. */
 static inline int weir_alignment(uint64_t bits, int limit) {
   return 1 << __builtin_ctzll(bits | (uint64_t)limit);
 }
 
-/* The exponent of the first power of two that is `value` or more. */
+/* Returns the exponent of the first power of two that is `value` or more. */
 static inline int weir_ceil_log2(int64_t value) {
   return value > 1 ? 64 - __builtin_clzll((uint64_t)value - 1) : 0;
 }

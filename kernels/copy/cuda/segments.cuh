@@ -4,7 +4,7 @@
 
 #include "access.cuh"
 
-/* The last segment that starts at or before a block. */
+/* Returns the last segment that starts at or before a block. */
 DEVICE int segment_of(const weir_segment_args &args, unsigned block) {
   int low = 0, high = args.count;
   while (high - low > 1) {

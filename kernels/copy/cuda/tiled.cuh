@@ -5,7 +5,7 @@
 
 #include "movers.cuh"
 
-/* Where a row starts, in global and in shared memory. */
+/* This says where a row starts, in global and in shared memory. */
 struct row {
   char *global;
   int shared;

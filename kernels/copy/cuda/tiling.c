@@ -2,19 +2,18 @@
  * extent along every axis, so its runs span as many short axes as it takes to make them long. */
 #include <stdlib.h>
 
-#include "base/base.h"
 #include "planning.h"
 
-/* The bytes of elements in a tile's two images. Small copies take the least, to use more blocks. */
+/* A tile's two images hold this many bytes. Small copies take the least, to use more blocks. */
 static const int TILE_BYTES = 32 * 1024;
 static const int LEAST_TILE_BYTES = 8 * 1024;
-/* With padding and tables. */
+/* The images, their padding and their tables must fit in this many bytes. */
 static const int SHARED_BYTES = 48 * 1024;
-/* How many times longer than the other side's a side's runs should be, if they cross a link, or if
- * their ends write parts of sectors. */
+/* A side's runs should be this many times longer than the other side's if they cross a link, or if
+ * they are ragged, which means that their ends write parts of sectors. */
 static const int REMOTE_WEIGHT = 64;
 static const int RAGGED_WEIGHT = 4;
-/* Phases that keep a warp to eight rows of an image. */
+/* This many phases keep a warp to eight rows of an image. */
 static const int LEAST_PHASES = 4;
 /* Runs this long are accessed in whole cache lines. */
 static const int LONG_RUN = 512;
@@ -23,11 +22,11 @@ enum { CACHE_LINE = 128, BANK = 4, BANKS = 32, FIELD = 1 << WEIR_FIELD_BITS };
 
 typedef struct tile {
   const weir_cuda_layout *layout;
-  int order[2][WEIR_CUDA_RANK]; /* each side's axes, by rising stride */
+  int order[2][WEIR_CUDA_RANK]; /* It lists each side's axes by rising stride. */
   int weight[2];
   int64_t extent[WEIR_CUDA_RANK];
   int64_t volume;
-  int64_t pitch[2][WEIR_CUDA_RANK]; /* strides in the images */
+  int64_t pitch[2][WEIR_CUDA_RANK]; /* These are the strides in the images. */
 } tile;
 
 static int64_t distance(const tile *t, int side, int axis) {
@@ -42,7 +41,7 @@ static void sort_axes(int *order, const int64_t *keys, int rank) {
   }
 }
 
-/* The side's innermost axis that the tile doesn't span, or -1; and the bytes up to its extent. */
+/* Returns the side's innermost axis that the tile doesn't span, or -1, and the bytes in a run. */
 static int open_axis(const tile *t, int side, int64_t *bytes) {
   *bytes = t->layout->element.size[side];
   for (int i = 0; i < t->layout->rank; i++) {
@@ -64,7 +63,7 @@ static bool is_ragged(const weir_cuda_layout *layout) {
   return bits % WEIR_CUDA_SECTOR != 0;
 }
 
-/* The open axis of the side whose runs most need to be longer, or -1. */
+/* Returns the open axis of the side whose runs most need to be longer, or -1. */
 static int neediest_axis(const tile *t) {
   int64_t bytes[2];
   int dst = open_axis(t, WEIR_DST, &bytes[WEIR_DST]);
@@ -73,7 +72,7 @@ static int neediest_axis(const tile *t) {
   return src >= 0 && source_first ? src : dst;
 }
 
-/* An extent of at most `most` that cuts an axis evenly, and keeps what alignment its size has. */
+/* Returns an extent of at most `most` that cuts an axis evenly and keeps its size's alignment. */
 static int64_t even_extent(int64_t size, int64_t most) {
   if (size <= most) return size;
   int grain = weir_alignment((uint64_t)size, 1 << weir_ceil_log2(most / 16 + 1));
@@ -123,8 +122,8 @@ static bool spreads_over_banks(int64_t pitch) {
   return true;
 }
 
-/* The first pitch from `least` that matches `stride` modulo a vector, and spreads rows over the
- * banks. One of any eight does. */
+/* Returns the first pitch from `least` that matches `stride` modulo a vector, and spreads rows over
+ * the banks. One of any eight does. */
 static int64_t pitch_for(int64_t stride, int64_t least) {
   int64_t pitch = least + ((stride - least) & (WEIR_CUDA_VECTOR - 1));
   while (pitch >= WEIR_CUDA_VECTOR && !spreads_over_banks(pitch)) pitch += WEIR_CUDA_VECTOR;
@@ -189,7 +188,7 @@ static void plan_lines(const tile *t, weir_tiled_args *args) {
               (i != along);
   sort_axes(order, keys, rank);
 
-  /* As many phases as fill the fewest rounds of the block's threads. */
+  /* It takes as many phases as fill the fewest rounds of the block's threads. */
   int64_t extent = t->extent[along], others = 1;
   for (int i = 0; i < rank; i++)
     if (i != along) others *= t->extent[i];
@@ -234,7 +233,7 @@ static void plan_grid(const tile *t, weir_tiled_args *args) {
   }
 }
 
-/* What divides the address of every row of every tile. */
+/* Returns the power of two that divides the address of every row of every tile. */
 static int start_alignment(const weir_tiled_args *args, int side) {
   const weir_nest *rows = &args->side[side].rows;
   uint64_t bits = (uintptr_t)args->side[side].data;

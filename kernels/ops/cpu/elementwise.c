@@ -1,4 +1,4 @@
-/* Elementwise ops on the CPU. */
+/* Runs the elementwise ops on the CPU, a tile at a time. */
 #include "copy/copy_kernels.h"
 #include "ops/op_kernels.h"
 #include "tile.h"
@@ -7,7 +7,8 @@
 
 /* Integers are computed unsigned, which wraps, and compared as `compared`. */
 #define DEFINE_APPLY(name, type, compared)                                                         \
-  static void name(weir_map_kind kind, type out[], const type a[], const type b[], int64_t n) {    \
+  static void name(weir_elementwise_kind kind, type out[], const type a[], const type b[],         \
+                   int64_t n) {                                                                    \
     if (kind == WEIR_ADD)                                                                          \
       for (int64_t i = 0; i < n; i++) out[i] = a[i] + b[i];                                        \
     else if (kind == WEIR_MUL)                                                                     \
@@ -21,13 +22,13 @@ DEFINE_APPLY(apply_float64, double, double)
 DEFINE_APPLY(apply_int32, uint32_t, int32_t)
 DEFINE_APPLY(apply_int64, uint64_t, int64_t)
 
-typedef struct map_job {
+typedef struct elementwise_job {
   const weir_loop *loop;
-  weir_tiling tiling;
-  weir_map_kind kind;
-} map_job;
+  weir_box shape;
+  weir_elementwise_kind kind;
+} elementwise_job;
 
-static void map_tile(const weir_loop *tile, weir_map_kind kind) {
+static void apply_to_tile(const weir_loop *tile, weir_elementwise_kind kind) {
   weir_tile_buffer buffers[2];
   weir_dtype dtype = weir_compute_dtype(tile->dtype[WEIR_DST]);
   const void *a = weir_tile_read(tile, 1, dtype, &buffers[0]);
@@ -43,16 +44,15 @@ static void map_tile(const weir_loop *tile, weir_map_kind kind) {
   weir_tile_write(tile, out, dtype);
 }
 
-static void map_tiles(void *state, int64_t begin, int64_t end) {
-  const map_job *job = state;
+static void apply_to_tiles(void *state, int64_t begin, int64_t end) {
+  const elementwise_job *job = state;
   for (int64_t index = begin; index < end; index++) {
-    weir_loop tile = *job->loop;
-    weir_tile_select(&tile, &job->tiling, index);
-    map_tile(&tile, job->kind);
+    weir_loop tile = weir_box_select(&job->shape, job->loop, index);
+    apply_to_tile(&tile, job->kind);
   }
 }
 
-/* A copy from one element, with strides of 0. */
+/* A fill is a copy from one element, whose strides are 0. */
 static void fill(const weir_loop *loop, uint64_t value) {
   weir_loop copy = *loop;
   copy.data[WEIR_SRC] = (char *)&value;
@@ -61,11 +61,11 @@ static void fill(const weir_loop *loop, uint64_t value) {
   weir_cpu_copy_parallel(&copy);
 }
 
-void weir_cpu_map(const weir_loop *loop, weir_map map) {
-  if (map.kind == WEIR_FILL) {
-    fill(loop, map.value);
+void weir_cpu_elementwise(const weir_loop *loop, weir_elementwise function) {
+  if (function.kind == WEIR_FILL) {
+    fill(loop, function.value);
     return;
   }
-  map_job job = {loop, weir_tiling_of(loop), map.kind};
-  weir_parallel_for(job.tiling.count, WEIR_TILE_GRAIN, map_tiles, &job);
+  elementwise_job job = {loop, weir_tile_shape(loop), function.kind};
+  weir_parallel_for(weir_box_count(&job.shape, loop), WEIR_TILE_GRAIN, apply_to_tiles, &job);
 }

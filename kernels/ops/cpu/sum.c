@@ -1,14 +1,12 @@
-/* Sums on the CPU. Each tile of the output adds up the input tiles that belong to it, in one part
- * or several. The layout alone fixes the order, so the threads' number can't change a result. */
-#include "base/base.h"
+/* Runs sums on the CPU. Each tile of the output adds up the input tiles that belong to it, in one
+ * part or several. The layout alone fixes the order, so the number of threads can't change it. */
 #include "ops/op_kernels.h"
 #include "tile.h"
 
-#include <string.h>
 #include <weir/threads.h>
 
-/* Independent running totals in a run, so that it can be added with vector instructions. */
-#define LANES 8
+/* A run is added into this many independent subtotals, so that vector instructions can do it. */
+#define SUBTOTALS 8
 
 /* Sums are split until there are this many pieces of work. */
 #define PIECES 256
@@ -24,11 +22,11 @@
       for (; i < count; i++) out[i] += (total)in[i];                                               \
       return;                                                                                      \
     }                                                                                              \
-    total lanes[LANES] = {0}, sum = 0;                                                             \
-    for (; i + LANES <= count; i += LANES)                                                         \
-      for (int k = 0; k < LANES; k++) lanes[k] += (total)in[i + k];                                \
+    total subtotals[SUBTOTALS] = {0}, sum = 0;                                                     \
+    for (; i + SUBTOTALS <= count; i += SUBTOTALS)                                                 \
+      for (int k = 0; k < SUBTOTALS; k++) subtotals[k] += (total)in[i + k];                        \
     if (i > 0)                                                                                     \
-      for (int k = 0; k < LANES; k++) sum += lanes[k];                                             \
+      for (int k = 0; k < SUBTOTALS; k++) sum += subtotals[k];                                     \
     for (; i < count; i++) sum += (total)in[i];                                                    \
     *out += sum;                                                                                   \
   }
@@ -49,20 +47,27 @@ static const add_fn add_for[WEIR_DTYPE_COUNT] = {
 
 typedef struct sum_job {
   const weir_loop *loop;
-  weir_tiling kept, reduced;
-  int64_t width; /* the totals in a whole tile */
-  int64_t span;  /* the reduced tiles in a part */
+  weir_box kept, reduced; /* One cuts only the axes that are kept, and one only the summed ones. */
+  int64_t kept_count, reduced_count;
+  int64_t width; /* A whole tile has this many totals. */
+  int64_t span;  /* A part adds up this many reduced tiles. */
   int64_t parts;
-  uint64_t *partials; /* [kept tile][part][width] */
+  uint64_t *partials; /* The parts' totals are indexed as [kept tile][part][width]. */
 } sum_job;
 
 static sum_job plan(const weir_loop *loop) {
-  sum_job job = {.loop = loop, .kept = weir_tiling_of(loop), .width = 1};
-  job.reduced = weir_tiling_split(&job.kept, loop);
-  for (int i = 0; i < loop->rank; i++) job.width *= weir_max(job.kept.extent[i], 1);
-  int64_t wanted = weir_ceil_div(PIECES, job.kept.count);
-  job.span = weir_max(weir_ceil_div(job.reduced.count, wanted), WEIR_TILE_GRAIN);
-  job.parts = weir_ceil_div(job.reduced.count, job.span);
+  weir_box shape = weir_tile_shape(loop);
+  sum_job job = {loop, shape, shape, .width = 1};
+  for (int i = 0; i < loop->rank; i++) {
+    bool summed = loop->axis[i].stride[WEIR_DST] == 0;
+    (summed ? &job.kept : &job.reduced)->extent[i] = loop->axis[i].size;
+    if (!summed) job.width *= shape.extent[i];
+  }
+  job.kept_count = weir_box_count(&job.kept, loop);
+  job.reduced_count = weir_box_count(&job.reduced, loop);
+  int64_t wanted = weir_ceil_div(PIECES, job.kept_count);
+  job.span = weir_max(weir_ceil_div(job.reduced_count, wanted), WEIR_TILE_GRAIN);
+  job.parts = weir_ceil_div(job.reduced_count, job.span);
   return job;
 }
 
@@ -89,20 +94,17 @@ static void add_tile(const weir_loop *tile, uint64_t *totals) {
 }
 
 static void store(const sum_job *job, int64_t kept_index, void *totals) {
-  weir_loop tile = *job->loop;
-  weir_tile_select(&tile, &job->kept, kept_index);
+  weir_loop tile = weir_box_select(&job->kept, job->loop, kept_index);
   for (int i = 0; i < tile.rank; i++)
     if (tile.axis[i].stride[WEIR_DST] == 0) tile.axis[i].size = 1;
   weir_tile_write(&tile, totals, weir_total_dtype(tile.dtype[WEIR_DST]));
 }
 
 static void add_part(const sum_job *job, int64_t kept_index, int64_t part, uint64_t *totals) {
-  weir_loop column = *job->loop;
-  weir_tile_select(&column, &job->kept, kept_index);
-  int64_t end = weir_min((part + 1) * job->span, job->reduced.count);
+  weir_loop column = weir_box_select(&job->kept, job->loop, kept_index);
+  int64_t end = weir_min((part + 1) * job->span, job->reduced_count);
   for (int64_t index = part * job->span; index < end; index++) {
-    weir_loop tile = column;
-    weir_tile_select(&tile, &job->reduced, index);
+    weir_loop tile = weir_box_select(&job->reduced, &column, index);
     add_tile(&tile, totals);
   }
 }
@@ -134,13 +136,13 @@ static void join_parts(void *state, int64_t begin, int64_t end) {
 
 size_t weir_cpu_sum_scratch(const weir_loop *loop) {
   sum_job job = plan(loop);
-  return job.parts == 1 ? 0 : (size_t)(job.kept.count * job.parts * job.width) * sizeof(uint64_t);
+  return job.parts == 1 ? 0 : (size_t)(job.kept_count * job.parts * job.width) * sizeof(uint64_t);
 }
 
 void weir_cpu_sum(const weir_loop *loop, void *scratch) {
   sum_job job = plan(loop);
   job.partials = scratch;
-  int64_t grain = weir_ceil_div(WEIR_TILE_GRAIN, job.reduced.count);
-  weir_parallel_for(job.kept.count * job.parts, grain, add_pieces, &job);
-  if (job.parts > 1) weir_parallel_for(job.kept.count, WEIR_TILE_GRAIN, join_parts, &job);
+  int64_t grain = weir_ceil_div(WEIR_TILE_GRAIN, job.reduced_count);
+  weir_parallel_for(job.kept_count * job.parts, grain, add_pieces, &job);
+  if (job.parts > 1) weir_parallel_for(job.kept_count, WEIR_TILE_GRAIN, join_parts, &job);
 }

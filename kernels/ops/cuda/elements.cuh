@@ -1,8 +1,8 @@
-/* What the ops' CUDA kernels share: element types, packs of elements, and addressing. */
-#ifndef WEIR_ELEMENTS_CUH
-#define WEIR_ELEMENTS_CUH
+/* Holds what the ops' CUDA kernels share: element types, packs of elements, and addressing. */
+#ifndef WEIR_KERNELS_OPS_CUDA_ELEMENTS_CUH
+#define WEIR_KERNELS_OPS_CUDA_ELEMENTS_CUH
 
-#ifdef __CUDACC__ /* the tests also compile these kernels for the CPU */
+#ifdef __CUDACC__ /* The tests also compile these kernels for the CPU. */
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #endif
@@ -12,21 +12,20 @@
 #include "copy/cuda/grid_constant.cuh"
 
 extern "C" {
-#include "base/base.h"
 #include "ops/op_kernels.h"
 }
 
 constexpr int THREADS = 256;
 constexpr int PACK_BYTES = 16;
 
-/* What one thread moves with one instruction. */
-template <typename T, int LANES> struct alignas(sizeof(T) * LANES) pack { T lane[LANES]; };
+/* A pack is the WIDTH elements that one thread moves with one instruction. */
+template <typename T, int WIDTH> struct alignas(sizeof(T) * WIDTH) pack { T element[WIDTH]; };
 
-/* A pack as plain words. It is moved in this form, since the compiler would otherwise take apart
- * each pack of a half type as soon as it is loaded, and so wait for every load in turn. */
-template <typename T, int LANES>
-using words = std::conditional_t<sizeof(T) * LANES == 2, pack<uint16_t, 1>,
-                                 pack<uint32_t, (sizeof(T) * LANES + 3) / 4>>;
+/* A pack is moved as plain words, since the compiler would otherwise take apart each pack of a half
+ * type as soon as it is loaded, and so wait for every load in turn. */
+template <typename T, int WIDTH>
+using words = std::conditional_t<sizeof(T) * WIDTH == 2, pack<uint16_t, 1>,
+                                 pack<uint32_t, (sizeof(T) * WIDTH + 3) / 4>>;
 
 template <typename To, typename From> static __device__ __forceinline__ To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From), "the sizes differ");
@@ -35,14 +34,14 @@ template <typename To, typename From> static __device__ __forceinline__ To bit_c
   return to;
 }
 
-template <typename T, int LANES>
-static __device__ __forceinline__ pack<T, LANES> load(const char *address) {
-  return bit_cast<pack<T, LANES>>(*(const words<T, LANES> *)address);
+template <typename T, int WIDTH>
+static __device__ __forceinline__ pack<T, WIDTH> load(const char *address) {
+  return bit_cast<pack<T, WIDTH>>(*(const words<T, WIDTH> *)address);
 }
 
-template <typename T, int LANES>
-static __device__ __forceinline__ void store(char *address, pack<T, LANES> value) {
-  *(words<T, LANES> *)address = bit_cast<words<T, LANES>>(value);
+template <typename T, int WIDTH>
+static __device__ __forceinline__ void store(char *address, pack<T, WIDTH> value) {
+  *(words<T, WIDTH> *)address = bit_cast<words<T, WIDTH>>(value);
 }
 
 /* `compute` is for one operation, and `total` for a sum. Integers are unsigned there, to wrap. */
@@ -79,7 +78,7 @@ struct offsets {
   int64_t of[WEIR_LOOP_OPERANDS];
 };
 
-/* The byte offsets of some of the loop's elements. The outermost axis needs no division. */
+/* Finds the byte offsets of some of the loop's elements. The outermost axis needs no division. */
 template <int COUNT>
 static __device__ __forceinline__ void
 locate(const weir_loop &loop, const int64_t (&indices)[COUNT], offsets (&at)[COUNT]) {
@@ -111,9 +110,9 @@ static inline bool pack_aligned(const weir_loop &loop, int operand, int first) {
 }
 
 /* Makes the axis count packs instead of elements, leaving out a last partial one. */
-static inline void count_packs(weir_axis &axis, int64_t lanes) {
-  axis.size /= lanes;
-  for (int64_t &stride : axis.stride) stride *= lanes;
+static inline void count_packs(weir_axis &axis, int64_t width) {
+  axis.size /= width;
+  for (int64_t &stride : axis.stride) stride *= width;
 }
 
 #endif

@@ -1,49 +1,49 @@
-/* Sums on a GPU. A team of threads adds up one part of one output. If there are several parts, the
- * same kernel then sums their totals. No atomics are used, so the order is always the same. */
+/* Runs sums on a GPU. A team of threads adds up one part of one output. If there are several parts,
+ * the same kernel then sums their totals. It uses no atomics, so the order never varies. */
 #include "copy/convert.h"
 #include "elements.cuh"
 
 /* Sums are split until there are this many blocks, which fills any GPU several times over. */
 constexpr int64_t BLOCKS = 4096;
 
-/* Neighbouring outputs that a block takes when the input runs along them. */
+/* A block takes this many neighbouring outputs when the input runs along them. */
 constexpr int OUTPUT_RUN = 64;
 
 struct sum_args {
-  weir_loop kept;    /* over the outputs */
-  weir_loop reduced; /* over the packs of one output's terms */
+  weir_loop kept;    /* This loop visits the outputs. */
+  weir_loop reduced; /* This loop visits the packs of one output's terms. */
   int64_t outputs, packs;
-  int lanes;          /* elements in a pack */
-  int rest;           /* terms after the last pack, where all lie in one run */
-  int team;           /* threads for one output: a power of 2 */
-  int spacing;        /* from one thread of a team to the next */
-  unsigned groups;    /* blocks for one part of all outputs */
-  int64_t parts;      /* which take turns along the terms */
-  uint64_t *partials; /* [part][output], if there are several parts */
+  int width;          /* A pack has this many elements. */
+  int rest;           /* So many terms come after the last pack, if all lie in one run. */
+  int team;           /* So many threads, a power of 2, work on one output. */
+  int spacing;        /* The threads of a team are this far apart. */
+  unsigned groups;    /* So many blocks add up one part of all outputs. */
+  int64_t parts;      /* The parts take turns along the terms. */
+  uint64_t *partials; /* Several parts leave their totals here, as [part][output]. */
 };
 
-/* Packs that a thread loads before it uses the first, to keep the memory busy. */
-static constexpr __host__ __device__ int depth(int lanes) { return lanes > 1 ? 4 : 8; }
+/* A thread loads this many packs before it uses the first, to keep the memory busy. */
+static constexpr __host__ __device__ int depth(int width) { return width > 1 ? 4 : 8; }
 
-/* One thread's share of the terms. */
-template <typename T, int LANES>
+/* Adds up one thread's share of the terms. */
+template <typename T, int WIDTH>
 static __device__ __forceinline__ typename types<T>::total
 add_terms(const sum_args &args, const char *terms, int64_t first) {
-  constexpr int DEPTH = depth(LANES);
+  constexpr int DEPTH = depth(WIDTH);
   typename types<T>::total total = 0;
   for (int i = 0; first == 0 && i < args.rest; i++)
-    total += (typename types<T>::compute)((const T *)terms)[args.packs * LANES + i];
+    total += (typename types<T>::compute)((const T *)terms)[args.packs * WIDTH + i];
   for (; first < args.packs; first += args.parts * args.team * DEPTH) {
     int64_t indices[DEPTH];
     for (int d = 0; d < DEPTH; d++) indices[d] = first + d * args.team;
     offsets at[DEPTH];
     locate(args.reduced, indices, at);
-    words<T, LANES> loaded[DEPTH] = {};
+    words<T, WIDTH> loaded[DEPTH] = {};
     for (int d = 0; d < DEPTH; d++)
       if (indices[d] < args.packs)
-        loaded[d] = *(const words<T, LANES> *)(terms + at[d].of[WEIR_SRC]);
+        loaded[d] = *(const words<T, WIDTH> *)(terms + at[d].of[WEIR_SRC]);
     for (int d = 0; d < DEPTH; d++)
-      for (T term : bit_cast<pack<T, LANES>>(loaded[d]).lane)
+      for (T term : bit_cast<pack<T, WIDTH>>(loaded[d]).element)
         total += (typename types<T>::compute)term;
   }
   return total;
@@ -59,18 +59,18 @@ static __device__ __forceinline__ void store_total(char *address, uint64_t bits,
   }
 }
 
-template <typename T, int LANES>
+template <typename T, int WIDTH>
 static __global__ void __launch_bounds__(THREADS) sum_kernel(const GRID_CONSTANT sum_args args) {
   __shared__ typename types<T>::total totals[THREADS];
   int thread = threadIdx.x, member = thread / args.spacing % args.team;
   int neighbour = args.spacing == 1 ? thread / args.team : thread % args.spacing;
   int64_t output = (int64_t)(blockIdx.x % args.groups) * (THREADS / args.team) + neighbour;
-  int64_t part = blockIdx.x / args.groups, first = part * args.team * depth(LANES) + member;
+  int64_t part = blockIdx.x / args.groups, first = part * args.team * depth(WIDTH) + member;
   offsets at[1];
   locate(args.kept, {output}, at);
   const char *terms = args.kept.data[WEIR_SRC] + at[0].of[WEIR_SRC];
 
-  totals[thread] = output < args.outputs ? add_terms<T, LANES>(args, terms, first) : 0;
+  totals[thread] = output < args.outputs ? add_terms<T, WIDTH>(args, terms, first) : 0;
   for (int half = args.team / 2; half > 0; half /= 2) {
     __syncthreads();
     if (member < half) totals[thread] += totals[thread + half * args.spacing];
@@ -92,7 +92,7 @@ static weir_loop axes_of(const weir_loop &loop, bool reduced) {
   return part;
 }
 
-/* The least power of 2 that reaches `count`, up to `most`. */
+/* Returns the least power of 2 that reaches `count`, up to `most`. */
 static int threads_for(int64_t count, int most) {
   int threads = 1;
   while (threads < count && threads < most) threads *= 2;
@@ -105,18 +105,18 @@ static sum_args plan(const weir_loop &kept, const weir_loop &reduced, bool along
   sum_args args = {};
   args.kept = kept;
   args.reduced = reduced;
-  int64_t size = (int64_t)weir_dtype_size(reduced.dtype[WEIR_SRC]), lanes = PACK_BYTES / size;
+  int64_t size = (int64_t)weir_dtype_size(reduced.dtype[WEIR_SRC]), width = PACK_BYTES / size;
   const weir_axis &inner = reduced.axis[0];
-  bool fills_packs = reduced.rank == 1 ? inner.size >= lanes : inner.size % lanes == 0;
+  bool fills_packs = reduced.rank == 1 ? inner.size >= width : inner.size % width == 0;
   bool packed = fills_packs && inner.stride[WEIR_SRC] == size &&
                 pack_aligned(reduced, WEIR_SRC, 1) && pack_aligned(kept, WEIR_SRC, 0);
-  args.lanes = packed ? (int)lanes : 1;
-  args.rest = (int)(inner.size % args.lanes);
-  count_packs(args.reduced.axis[0], args.lanes);
+  args.width = packed ? (int)width : 1;
+  args.rest = (int)(inner.size % args.width);
+  count_packs(args.reduced.axis[0], args.width);
   args.outputs = weir_loop_numel(&kept);
   args.packs = weir_loop_numel(&args.reduced);
 
-  int64_t rounds = weir_ceil_div(args.packs, depth(args.lanes));
+  int64_t rounds = weir_ceil_div(args.packs, depth(args.width));
   int run = along_terms ? 1 : threads_for(args.outputs, OUTPUT_RUN);
   args.team = threads_for(rounds, THREADS / run);
   args.spacing = along_terms ? 1 : THREADS / args.team;
@@ -128,7 +128,7 @@ static sum_args plan(const weir_loop &kept, const weir_loop &reduced, bool along
 static sum_args plan_first_pass(const weir_loop &loop) {
   bool along_terms = loop.axis[0].stride[WEIR_DST] == 0 && loop.axis[0].size >= 8;
   sum_args args = plan(axes_of(loop, false), axes_of(loop, true), along_terms);
-  int64_t turns = args.packs / (args.team * depth(args.lanes));
+  int64_t turns = args.packs / (args.team * depth(args.width));
   args.parts = weir_max(1, weir_min(BLOCKS / args.groups, turns / 4));
   return args;
 }
@@ -142,14 +142,14 @@ static sum_args plan_second_pass(const sum_args &first) {
   return plan(kept, reduced, first.outputs == 1);
 }
 
-static weir_status launch(const weir_launch_target *queue, const sum_args &args) {
+static weir_status launch(const weir_launch_target *target, const sum_args &args) {
   const void *kernel = kernel_for(args.kept.dtype[WEIR_SRC], [&](auto element) {
     using T = decltype(element);
-    return args.lanes > 1 ? (const void *)sum_kernel<T, PACK_BYTES / sizeof(T)>
+    return args.width > 1 ? (const void *)sum_kernel<T, PACK_BYTES / sizeof(T)>
                           : (const void *)sum_kernel<T, 1>;
   });
   weir_launch launch = {kernel, (unsigned)(args.groups * args.parts), THREADS, 0, &args};
-  return weir_driver.launch(queue->device, queue->stream, &launch);
+  return weir_driver.launch(target->device, target->stream, &launch);
 }
 
 size_t weir_cuda_sum_scratch(const weir_loop *loop) {
@@ -157,9 +157,9 @@ size_t weir_cuda_sum_scratch(const weir_loop *loop) {
   return args.parts == 1 ? 0 : (size_t)(args.parts * args.outputs) * sizeof(uint64_t);
 }
 
-weir_status weir_cuda_sum(const weir_launch_target *queue, const weir_loop *loop, void *scratch) {
+weir_status weir_cuda_sum(const weir_launch_target *target, const weir_loop *loop, void *scratch) {
   sum_args args = plan_first_pass(*loop);
   args.partials = (uint64_t *)scratch;
-  WEIR_TRY(launch(queue, args));
-  return args.parts == 1 ? WEIR_OK : launch(queue, plan_second_pass(args));
+  WEIR_TRY(launch(target, args));
+  return args.parts == 1 ? WEIR_OK : launch(target, plan_second_pass(args));
 }
