@@ -118,7 +118,8 @@ static weir_status multiply(const weir_view views[OPERANDS], unsigned flags, voi
   stack_rows(&gemm);
 
   for (int64_t nth = 0, calls = weir_box_count(&one_call, &loop); nth < calls; nth++) {
-    weir_loop part = weir_box_select(&one_call, &loop, nth);
+    weir_loop part;
+    weir_box_select(&one_call, &loop, nth, &part);
     for (int k = 0; k < OPERANDS; k++) matrices[k]->data = part.data[k];
     WEIR_TRY(cublas ? weir_cublas_gemm(cublas, &gemm) : weir_openblas_gemm(&gemm));
   }

@@ -75,13 +75,12 @@ int64_t weir_box_count(const weir_box *box, const weir_loop *loop) {
   return count;
 }
 
-weir_loop weir_box_select(const weir_box *box, const weir_loop *loop, int64_t nth) {
-  weir_loop part = *loop;
+void weir_box_select(const weir_box *box, const weir_loop *loop, int64_t nth, weir_loop *part) {
+  weir_loop_assign(part, loop);
   for (int i = 0; i < loop->rank; i++) {
     int64_t boxes = boxes_along(box, loop, i), skew = i == 0 ? box->skew : 0;
     if (boxes == 1) continue;
-    weir_loop_narrow(&part, i, nth % boxes * box->extent[i] - skew, box->extent[i]);
+    weir_loop_narrow(part, i, nth % boxes * box->extent[i] - skew, box->extent[i]);
     nth /= boxes;
   }
-  return part;
 }

@@ -30,8 +30,8 @@ void weir_loop_narrow(weir_loop *loop, int axis, int64_t first, int64_t size);
 /* Counts the boxes that cover a loop without overlap. Those at its edges may be smaller. */
 int64_t weir_box_count(const weir_box *box, const weir_loop *loop);
 
-/* Returns the loop over the `nth` of those boxes. The count runs fastest along axis 0. */
-weir_loop weir_box_select(const weir_box *box, const weir_loop *loop, int64_t nth);
+/* Sets `part` to the loop over the `nth` of those boxes. The count runs fastest along axis 0. */
+void weir_box_select(const weir_box *box, const weir_loop *loop, int64_t nth, weir_loop *part);
 
 /* Steps to the next whole box, and tells whether there is one. The last box along an axis steps
  * back to overlap its neighbour, since copying a few elements twice spares the edge cases. */

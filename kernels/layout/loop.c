@@ -52,15 +52,13 @@ void weir_loop_simplify(weir_loop *loop, int by) {
   for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) loop->axis[0].stride[k] = weir_element_size(loop, k);
 }
 
-weir_loop weir_loop_pair(const weir_loop *loop, int dst, int src) {
-  weir_loop pair = {
-      {loop->data[dst], loop->data[src]}, {loop->dtype[dst], loop->dtype[src]}, .rank = loop->rank};
-  for (int i = 0; i < loop->rank; i++) {
-    const weir_axis *axis = &loop->axis[i];
-    pair.axis[i] = (weir_axis){axis->size, {axis->stride[dst], axis->stride[src]}};
-  }
-  weir_loop_simplify(&pair, WEIR_DST);
-  return pair;
+void weir_loop_keep_pair(weir_loop *loop, int dst, int src) {
+  memcpy(loop->data, (char *[]){loop->data[dst], loop->data[src], NULL}, sizeof loop->data);
+  memcpy(loop->dtype, (weir_dtype[]){loop->dtype[dst], loop->dtype[src], WEIR_DTYPE_NONE},
+         sizeof loop->dtype);
+  for (weir_axis *axis = loop->axis; axis < loop->axis + loop->rank; axis++)
+    *axis = (weir_axis){axis->size, {axis->stride[dst], axis->stride[src]}};
+  weir_loop_simplify(loop, WEIR_DST);
 }
 
 bool weir_loop_is_dense(const weir_loop *loop, int operand) {

@@ -44,8 +44,8 @@ void weir_loop_init(weir_loop *loop, const weir_view *const *views, int count);
  * single element ends as one axis of size 1, with each operand's element size as its stride. */
 void weir_loop_simplify(weir_loop *loop, int by);
 
-/* Returns the simplified loop that copies operand `src` of `loop` to its operand `dst`. */
-weir_loop weir_loop_pair(const weir_loop *loop, int dst, int src);
+/* Turns a loop into the simplified copy from its operand `src` to its operand `dst`. */
+void weir_loop_keep_pair(weir_loop *loop, int dst, int src);
 
 /* Copies the part of a loop that is in use. */
 static inline void weir_loop_assign(weir_loop *to, const weir_loop *from) {

@@ -53,7 +53,7 @@ static weir_box choose_box(const weir_plan *plan, int64_t most) {
 static void cut_box(weir_cutter *cutter, weir_chunk *chunk) {
   const weir_plan *plan = cutter->plan;
   if (cutter->next_box == 0) cutter->shape = choose_box(plan, cutter->most);
-  chunk->box = weir_box_select(&cutter->shape, &plan->loop, cutter->next_box++);
+  weir_box_select(&cutter->shape, &plan->loop, cutter->next_box++, &chunk->box);
   chunk->count = 1;
   chunk->bytes = weir_piece_bytes(&chunk->box, plan->link_dtype);
   if (cutter->next_box < weir_box_count(&cutter->shape, &plan->loop)) return;

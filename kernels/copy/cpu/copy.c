@@ -98,7 +98,8 @@ static void take_turns(void *state, int64_t begin, int64_t end) {
   for (int64_t turn = begin; turn < end; turn++) {
     int64_t index = turn % copy->threads * apart + turn / copy->threads;
     if (index >= copy->shares) continue;
-    weir_loop part = weir_box_select(&copy->share, copy->loop, index);
+    weir_loop part;
+    weir_box_select(&copy->share, copy->loop, index, &part);
     weir_loop_simplify(&part, WEIR_DST);
     weir_cpu_copy(&part, copy->stores);
   }

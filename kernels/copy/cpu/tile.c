@@ -42,10 +42,11 @@ static bool plan_input(weir_pass *load, weir_pass *permute, const weir_isa *isa,
   }
   weir_loop_simplify(&tile, WEIR_SRC);
   weir_loop_set_dense(&tile, PACKED, packed, tile.dtype[WEIR_SRC]);
-  weir_loop first = weir_loop_pair(&tile, PACKED, WEIR_SRC),
-            second = weir_loop_pair(&tile, WEIR_DST, PACKED);
+  weir_loop first = tile;
+  weir_loop_keep_pair(&first, PACKED, WEIR_SRC);
+  weir_loop_keep_pair(&tile, WEIR_DST, PACKED);
   weir_pass_plan_gather(load, isa, &first);
-  weir_pass_plan_gather(permute, isa, &second);
+  weir_pass_plan_gather(permute, isa, &tile);
   return true;
 }
 

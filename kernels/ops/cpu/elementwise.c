@@ -47,7 +47,8 @@ static void apply_to_tile(const weir_loop *tile, weir_elementwise_kind kind) {
 static void apply_to_tiles(void *state, int64_t begin, int64_t end) {
   const elementwise_job *job = state;
   for (int64_t index = begin; index < end; index++) {
-    weir_loop tile = weir_box_select(&job->shape, job->loop, index);
+    weir_loop tile;
+    weir_box_select(&job->shape, job->loop, index, &tile);
     apply_to_tile(&tile, job->kind);
   }
 }

@@ -94,17 +94,19 @@ static void add_tile(const weir_loop *tile, uint64_t *totals) {
 }
 
 static void store(const sum_job *job, int64_t kept_index, void *totals) {
-  weir_loop tile = weir_box_select(&job->kept, job->loop, kept_index);
+  weir_loop tile;
+  weir_box_select(&job->kept, job->loop, kept_index, &tile);
   for (int i = 0; i < tile.rank; i++)
     if (tile.axis[i].stride[WEIR_DST] == 0) tile.axis[i].size = 1;
   weir_tile_write(&tile, totals, weir_total_dtype(tile.dtype[WEIR_DST]));
 }
 
 static void add_part(const sum_job *job, int64_t kept_index, int64_t part, uint64_t *totals) {
-  weir_loop column = weir_box_select(&job->kept, job->loop, kept_index);
+  weir_loop column, tile;
+  weir_box_select(&job->kept, job->loop, kept_index, &column);
   int64_t end = weir_min((part + 1) * job->span, job->reduced_count);
   for (int64_t index = part * job->span; index < end; index++) {
-    weir_loop tile = weir_box_select(&job->reduced, &column, index);
+    weir_box_select(&job->reduced, &column, index, &tile);
     add_tile(&tile, totals);
   }
 }

@@ -38,8 +38,8 @@ weir_box weir_tile_shape(const weir_loop *loop) {
 /* Copies operand `src` to WEIR_DST, with a dense array in the place of operand `replaced`. */
 static void copy_with(weir_loop tile, int src, int replaced, void *dense, weir_dtype dtype) {
   weir_loop_set_dense(&tile, replaced, dense, dtype);
-  weir_loop copy = weir_loop_pair(&tile, WEIR_DST, src);
-  weir_cpu_copy(&copy, WEIR_STORES_CACHED);
+  weir_loop_keep_pair(&tile, WEIR_DST, src);
+  weir_cpu_copy(&tile, WEIR_STORES_CACHED);
 }
 
 void *weir_tile_address(const weir_loop *tile, int operand, weir_dtype dtype,
