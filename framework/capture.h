@@ -1,4 +1,4 @@
-/* The fork in the road for copies and ops: run now, or go into the graph being captured. */
+/* Decides whether a copy or an op runs now, or goes into a graph that is being captured. */
 #ifndef WEIR_CAPTURE_H
 #define WEIR_CAPTURE_H
 
@@ -7,8 +7,8 @@
 /* Fails unless copies and ops can be dispatched on the context. */
 weir_status weir_dispatch_check(const weir_context *context);
 
-/* weir_work_run, or its counterpart on a capturing stream. */
-weir_status weir_dispatch(weir_work *work);
+/* Calls weir_work_run, or adds the work to the graph if its stream is capturing. */
+weir_outcome weir_dispatch(weir_work *work);
 
 /* Fails if this thread has a capture open, since `what` would act before the captured work. */
 weir_status weir_capture_refuse(const char *what);

@@ -1,5 +1,5 @@
-/* A capture notes the accesses of its copies and ops. A replay is one piece of work with them all.
- */
+/* Captures and replays graphs. A capture notes the accesses of its copies and ops, and a replay is
+ * one piece of work with all of them. */
 #include <stdlib.h>
 #include <string.h>
 #include <weir/graph.h>
@@ -9,8 +9,7 @@
 
 struct weir_graph {
   weir_context *context;
-  weir_access *accesses; /* each retains its buffer */
-  size_t count, capacity;
+  WEIR_ARRAY(weir_access, 1) accesses; /* Each retains its buffer. */
   void *executable;
 };
 
@@ -18,11 +17,22 @@ typedef struct weir_capture {
   weir_graph *graph;
   pthread_t thread;
   unsigned generation;
-  weir_failure failure; /* a call that was recorded only in part */
+  weir_failure failure; /* This is set if a call was captured only in part. */
   LIST_ENTRY(weir_capture) link;
 } weir_capture;
 
 static LIST_HEAD(, weir_capture) captures;
+
+/* Returns the capture that weir has begun on a stream, or NULL. */
+static weir_capture *capture_on(const weir_stream *stream) {
+  if (!stream || !stream->capturing) return NULL;
+  weir_capture *capture;
+  weir_lock();
+  LIST_FOREACH (capture, &captures, link)
+    if (capture->graph->context->stream == stream) break;
+  weir_unlock();
+  return capture;
+}
 
 weir_status weir_capture_refuse(const char *what) {
   bool capturing = false;
@@ -39,33 +49,24 @@ weir_status weir_capture_refuse(const char *what) {
 
 weir_status weir_dispatch_check(const weir_context *context) {
   const weir_stream *stream = context->stream;
-  return stream->capture && weir_driver_usable() ? WEIR_OK : weir_stream_check(stream);
-}
-
-static weir_status reserve(weir_graph *graph, size_t more) {
-  if (graph->count + more <= graph->capacity) return WEIR_OK;
-  size_t capacity = 2 * (graph->count + more);
-  weir_access *accesses = realloc(graph->accesses, capacity * sizeof *accesses);
-  if (!accesses) return WEIR_OUT_OF_MEMORY("a graph's list of buffers");
-  graph->accesses = accesses;
-  graph->capacity = capacity;
-  return WEIR_OK;
+  return stream->capturing && weir_driver_usable() ? WEIR_OK : weir_stream_check(stream);
 }
 
 static weir_status note_accesses(weir_graph *graph, const weir_access *accesses, size_t count) {
-  WEIR_TRY(reserve(graph, count));
+  WEIR_TRY(WEIR_ARRAY_RESERVE(&graph->accesses, (int64_t)count));
   for (size_t i = 0; i < count; i++) {
-    graph->accesses[graph->count++] = accesses[i];
+    graph->accesses.items[graph->accesses.count++] = accesses[i];
     weir_buffer_retain(accesses[i].buffer);
   }
   return WEIR_OK;
 }
 
-weir_status weir_dispatch(weir_work *work) {
-  weir_capture *capture = work->stream ? work->stream->capture : NULL;
+weir_outcome weir_dispatch(weir_work *work) {
+  weir_capture *capture = capture_on(work->stream);
   if (!capture) return weir_work_run(work);
-  WEIR_TRY(note_accesses(capture->graph, work->accesses, work->count));
-  weir_status status = work->body(work, work->state);
+  weir_status status = note_accesses(capture->graph, work->accesses.items, work->accesses.count);
+  if (status != WEIR_OK) return weir_refused(status);
+  status = work->body(work, work->state).status;
   for (weir_buffer *scratch = work->scratch, *next; scratch; scratch = next) {
     next = scratch->next_scratch;
     weir_access access = {scratch, weir_buffer_range(scratch), .writes = true};
@@ -73,17 +74,17 @@ weir_status weir_dispatch(weir_work *work) {
     weir_buffer_release(scratch);
   }
   weir_failure_keep(&capture->failure, status);
-  return status;
+  return status == WEIR_OK ? weir_ran(status) : weir_refused(status);
 }
 
 weir_status weir_graph_begin(weir_context *ctx) {
   WEIR_NOT_NULL(ctx);
   weir_stream *stream = ctx->stream;
-  if (stream->queue)
+  if (stream->kind == WEIR_STREAM_CPU)
     return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED, "a graph needs a CUDA context, not a cpu one");
-  if (stream->capture || weir_kernel_stream)
+  if (stream->capturing || weir_kernel_stream)
     return WEIR_FAIL(WEIR_ERROR_STATE, "a capture can't begin inside %s",
-                     stream->capture ? "another capture on the same stream" : "a kernel");
+                     stream->capturing ? "another capture on the same stream" : "a kernel");
   WEIR_TRY(weir_stream_check(stream));
   WEIR_REQUIRE((uintptr_t)stream->handle > 1, "the legacy default stream can't be captured");
   weir_capture *capture = calloc(1, sizeof *capture);
@@ -99,6 +100,7 @@ weir_status weir_graph_begin(weir_context *ctx) {
     free(graph);
     return status;
   }
+  WEIR_ARRAY_INIT(&graph->accesses);
   graph->context = weir_context_retain(ctx);
   capture->graph = graph;
   capture->thread = pthread_self();
@@ -106,7 +108,7 @@ weir_status weir_graph_begin(weir_context *ctx) {
   weir_lock();
   LIST_INSERT_HEAD(&captures, capture, link);
   weir_unlock();
-  stream->capture = capture;
+  stream->capturing = true;
   return WEIR_OK;
 }
 
@@ -116,7 +118,7 @@ weir_status weir_graph_end(weir_context *ctx, weir_graph **out) {
   weir_stream *stream = ctx->stream;
   WEIR_TRY(weir_place_check(stream->place));
   WEIR_TRY(weir_may_wait_for("the end of a capture"));
-  weir_capture *capture = stream->capture;
+  weir_capture *capture = capture_on(stream);
   if (!capture) return WEIR_FAIL(WEIR_ERROR_STATE, "this context is not capturing a graph");
   weir_graph *graph = capture->graph;
   void *executable;
@@ -125,7 +127,7 @@ weir_status weir_graph_end(weir_context *ctx, weir_graph **out) {
   if (capture->failure.status != WEIR_OK)
     status =
         WEIR_FAIL(capture->failure.status, "a captured call failed: %s", capture->failure.message);
-  stream->capture = NULL;
+  stream->capturing = false;
   weir_device_get(stream->place.device)->captures--;
   weir_lock();
   LIST_REMOVE(capture, link);
@@ -139,27 +141,28 @@ weir_status weir_graph_end(weir_context *ctx, weir_graph **out) {
   return status;
 }
 
-static weir_status launch(weir_work *work, void *executable) {
+static weir_outcome launch(weir_work *work, void *executable) {
   weir_stream *stream = work->stream;
-  WEIR_TRY(weir_stream_begin_launch(stream)); /* a graph launches on one thread at a time */
-  weir_status status = weir_driver.graph_launch(stream->place.device, stream->handle, executable);
+  weir_status status =
+      weir_stream_begin_launch(stream); /* One thread at a time may launch a graph. */
+  if (status != WEIR_OK) return weir_refused(status);
+  status = weir_driver.graph_launch(stream->place.device, stream->handle, executable);
   weir_stream_end_launch(stream);
-  return status;
+  return weir_ran(status);
 }
 
 weir_status weir_graph_replay(weir_graph *graph) {
   WEIR_NOT_NULL(graph);
   WEIR_TRY(weir_stream_check(graph->context->stream));
   /* Claims link the accesses into their buffers, so each replay needs its own. */
-  weir_access *accesses = malloc((graph->count + 1) * sizeof *accesses);
+  size_t count = (size_t)graph->accesses.count;
+  weir_access *accesses = malloc((count + 1) * sizeof *accesses);
   if (!accesses) return WEIR_OUT_OF_MEMORY("a replay");
-  if (graph->count) memcpy(accesses, graph->accesses, graph->count * sizeof *accesses);
-  weir_work work = {WEIR_WORK_COPY, graph->context->stream, .accesses = accesses};
-  work.count = graph->count;
-  work.body = launch;
-  work.state = graph->executable;
+  memcpy(accesses, graph->accesses.items, count * sizeof *accesses);
+  weir_work work = {
+      WEIR_WORK_COPY, graph->context->stream, {accesses, count}, .body = launch, graph->executable};
   weir_trace_begin("weir_graph_replay");
-  weir_status status = weir_work_run(&work);
+  weir_status status = weir_work_run(&work).status;
   weir_trace_end();
   free(accesses);
   weir_buffers_collect();
@@ -170,8 +173,8 @@ void weir_graph_release(weir_graph *graph) {
   if (!graph) return;
   if (graph->executable && weir_driver_usable())
     weir_driver.graph_destroy(graph->context->stream->place.device, graph->executable);
-  for (size_t i = 0; i < graph->count; i++) weir_buffer_release(graph->accesses[i].buffer);
+  WEIR_EACH (access, &graph->accesses) weir_buffer_release(access->buffer);
   weir_context_release(graph->context);
-  free(graph->accesses);
+  WEIR_ARRAY_FREE(&graph->accesses);
   free(graph);
 }

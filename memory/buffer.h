@@ -1,6 +1,6 @@
-/* Buffers: reference-counted memory, weir's own or wrapped, with the books that order its work.
- * Pending work holds no reference. A released buffer keeps its record, and waits in its place's
- * cache, or for its deleter, until that work is done. */
+/* A buffer is reference-counted memory, with the state that orders the work on it. Pending work
+ * holds no reference. A released buffer keeps its pending list, and waits in its place's cache, or
+ * for its deleter, until that work is done. */
 #ifndef WEIR_BUFFER_H
 #define WEIR_BUFFER_H
 
@@ -17,23 +17,29 @@ typedef struct weir_mapping {
   LIST_ENTRY(weir_mapping) link;
 } weir_mapping;
 
+typedef enum weir_buffer_kind {
+  WEIR_BUFFER_OWNED,   /* weir allocated the memory. */
+  WEIR_BUFFER_WRAPPED, /* The memory belongs to outside code. */
+} weir_buffer_kind;
+
 typedef struct weir_buffer {
   atomic_int references;
+  weir_buffer_kind kind;
   weir_place place;
   char *data;
-  size_t size;     /* what was asked for */
-  size_t capacity; /* what was allocated; 0 for wrapped memory */
+  size_t size, capacity; /* What was asked for, and what was allocated. */
 
-  /* Under the library's lock. */
-  LIST_HEAD(, weir_access) claims; /* of the calls now in progress */
-  int reserved;                    /* entries of the record, for those claims */
+  /* The library's lock guards these. */
+  LIST_HEAD(, weir_access) claims; /* These are the accesses of the calls now in progress. */
+  int claim_count;
   unsigned claim_generation;
   LIST_HEAD(, weir_mapping) mappings;
-  int fenced_shares, home_shares; /* who outside weir can touch the memory */
+  int fenced_shares, home_shares; /* These count the ways in which outside code has the memory. */
   weir_stream *home;
   weir_pending_list pending;
+  _Atomic(weir_pending_list *) far_sources; /* See failure/losses.h. */
   weir_damage damage;
-  TAILQ_ENTRY(weir_buffer) link, by_age; /* once released */
+  TAILQ_ENTRY(weir_buffer) link, by_age;
   int64_t released_at;
 
   struct weir_buffer *next_scratch;
@@ -41,13 +47,22 @@ typedef struct weir_buffer {
   void *owner;
 } weir_buffer;
 
-/* A buffer with one reference and no memory. NULL if the host is out of memory. */
-weir_buffer *weir_buffer_new(weir_place place);
+/* Makes a buffer with one reference and no memory, or returns NULL if the host is out of memory. */
+weir_buffer *weir_buffer_new(weir_buffer_kind kind, weir_place place);
 void weir_buffer_free(weir_buffer *buffer);
 
-/* Gives memory from the place's cache, or new memory. The record may hold GPU work to wait for: the
- * allocation itself, or an earlier user's. Blocks busy on `first_user` alone, which may be NULL,
- * count as free. */
+/* Clears all traces of failed writes, which mean nothing to the memory's next user. */
+void weir_buffer_forget_failures(weir_buffer *buffer);
+
+/* Enters a write of all the memory, for which the pending list has room. */
+void weir_buffer_occupy(weir_buffer *buffer, weir_mark until);
+
+/* Tells whether no work is pending, other than on `except`. Needs the library's lock. */
+bool weir_buffer_is_idle(const weir_buffer *buffer, const weir_timeline *except);
+
+/* Gives memory from the place's cache, or new memory. The pending list may hold GPU work to wait
+ * for: the allocation itself, or an earlier user's. Blocks busy on `first_user` alone, which may be
+ * NULL, count as free. */
 weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_stream *first_user,
                                  weir_buffer **out);
 

@@ -1,3 +1,4 @@
+/* Begins and ends the sharing of memory with outside code, by a wrap, a map or an export. */
 #include "share.h"
 
 #include <stdlib.h>
@@ -6,7 +7,8 @@
 
 weir_status weir_share_options_read(const weir_share_options *given, weir_place place,
                                     weir_share_options *out) {
-  WEIR_TRY(weir_struct_read("weir_share_options", given, sizeof *out, sizeof *out, out));
+  WEIR_TRY(weir_struct_read("weir_share_options", given,
+                            WEIR_SIZE_THROUGH(weir_share_options, owner), sizeof *out, out));
   WEIR_REQUIRE((unsigned)out->sharing <= WEIR_SHARE_EXCLUSIVE, "%d is no weir_sharing",
                (int)out->sharing);
   if (out->sharing == WEIR_SHARE_FENCED)
@@ -48,35 +50,35 @@ weir_status weir_buffer_wrap(char *data, size_t size, weir_place place,
     WEIR_TRY(weir_stream_check(options->stream));
     WEIR_TRY(weir_stream_mark(options->stream, &ready));
   }
-  weir_buffer *buffer = weir_buffer_new(place);
+  weir_buffer *buffer = weir_buffer_new(WEIR_BUFFER_WRAPPED, place);
   if (!buffer) return WEIR_OUT_OF_MEMORY("a buffer");
   buffer->data = data;
-  buffer->size = size;
+  buffer->size = buffer->capacity = size;
   buffer->deleter = options->deleter;
   buffer->owner = options->owner;
   buffer->fenced_shares = options->sharing == WEIR_SHARE_FENCED;
   buffer->home_shares = options->sharing == WEIR_SHARE_STREAM;
   if (buffer->home_shares) buffer->home = weir_stream_retain(options->stream);
-  weir_pending_add(&buffer->pending,
-                   (weir_pending_entry){weir_buffer_range(buffer), ready, true, .whole = true});
+  weir_buffer_occupy(buffer, ready);
   *out = buffer;
   return WEIR_OK;
 }
 
-static weir_status add_mapping(weir_work *work, void *state) {
+static weir_outcome add_mapping(weir_work *work, void *state) {
   weir_mapping *mapping = state;
   weir_lock();
-  mapping->range = work->accesses->range;
-  if (mapping->count++ == 0) LIST_INSERT_HEAD(&work->accesses->buffer->mappings, mapping, link);
+  mapping->range = work->accesses.items->range;
+  if (mapping->count++ == 0)
+    LIST_INSERT_HEAD(&work->accesses.items->buffer->mappings, mapping, link);
   weir_unlock();
-  return WEIR_OK;
+  return weir_ran(WEIR_OK);
 }
 
 weir_status weir_buffer_map(weir_access access, weir_mapping *mapping) {
-  weir_work work = {.kind = WEIR_WORK_OBSERVE, .accesses = &access, .count = 1};
-  work.body = add_mapping;
-  work.state = mapping;
-  return weir_after_wait(weir_work_run(&work));
+  weir_work work = {WEIR_WORK_OBSERVE, .accesses = {&access, 1}, .body = add_mapping, mapping};
+  weir_status status = weir_work_run(&work).status;
+  weir_buffers_collect();
+  return status;
 }
 
 bool weir_buffer_unmap(weir_mapping *mapping, bool all) {
@@ -96,16 +98,16 @@ bool weir_buffer_is_mapped(const weir_buffer *buffer) {
 
 struct weir_export {
   weir_access access;
-  weir_stream *outside; /* the home stream, the whole device, or NULL for host memory */
+  weir_stream *outside; /* This is the home stream or the fence, or NULL for host memory. */
   bool has_home, counted;
   struct weir_export *next;
 };
 
 static _Atomic(weir_export *) postponed;
 
-static weir_status count_share(weir_work *work, void *state) {
+static weir_outcome count_share(weir_work *work, void *state) {
   weir_export *shared = state;
-  weir_buffer *buffer = work->accesses->buffer;
+  weir_buffer *buffer = work->accesses.items->buffer;
   weir_lock();
   shared->counted =
       !shared->has_home || !buffer->home || buffer->home->handle == shared->outside->handle;
@@ -114,8 +116,8 @@ static weir_status count_share(weir_work *work, void *state) {
   else if (shared->counted && buffer->home_shares++ == 0)
     buffer->home = weir_stream_retain(shared->outside);
   weir_unlock();
-  WEIR_REQUIRE(shared->counted, "this memory already has another home stream");
-  return WEIR_OK;
+  if (shared->counted) return weir_ran(WEIR_OK);
+  return weir_refused(WEIR_FAIL(WEIR_ERROR_INVALID, "this memory already has another home stream"));
 }
 
 static void drop_export(weir_export *shared) {
@@ -138,10 +140,8 @@ static void drop_export(weir_export *shared) {
  * weir's later work for what the stream has queued. */
 static weir_status hand_over(weir_export *shared, weir_work_kind kind, weir_work_body body) {
   if (shared->outside) WEIR_TRY(weir_stream_check(shared->outside));
-  weir_work work = {kind, shared->outside, .accesses = &shared->access, .count = 1};
-  work.body = body;
-  work.state = shared;
-  return weir_work_run(&work);
+  weir_work work = {kind, shared->outside, {&shared->access, 1}, .body = body, shared};
+  return weir_work_run(&work).status;
 }
 
 weir_status weir_export_begin(weir_access access, const weir_share_options *options,
@@ -154,7 +154,7 @@ weir_status weir_export_begin(weir_access access, const weir_share_options *opti
   shared->has_home = options->sharing == WEIR_SHARE_STREAM;
   if (weir_is_gpu(place))
     shared->outside = weir_stream_retain(shared->has_home ? options->stream
-                                                          : weir_device_get(place.device)->whole);
+                                                          : weir_device_get(place.device)->fence);
   weir_buffer_retain(access.buffer);
   weir_status status = hand_over(shared, WEIR_WORK_OBSERVE, count_share);
   if (status == WEIR_OK)
@@ -175,7 +175,6 @@ static void try_to_end(void *argument) {
   weir_lock();
   shared->next = postponed;
   postponed = shared;
-  weir_after_wait_hook = weir_buffers_collect;
   weir_unlock();
 }
 

@@ -1,7 +1,10 @@
+/* Leases staging slots to streams, so that a stalled stream can't starve the others. */
 #include "staging.h"
 
 #include "alloc/blocks.h"
+#include "failure/losses.h"
 
+/* This many slots are kept for streams that have run dry. Leases up to SMALL bytes share a slot. */
 enum { RESERVED = 8, SMALL = 64 * 1024 };
 
 /* The link runs at half speed into a slot that several cores still have in their own caches. This
@@ -9,10 +12,10 @@ enum { RESERVED = 8, SMALL = 64 * 1024 };
 enum { REST = 16 };
 
 typedef struct weir_slot {
-  char *data; /* NULL until first needed */
+  char *data; /* This is NULL until the slot is first needed. */
   int64_t used;
   const weir_timeline *user;
-  weir_mark mark; /* the first `used` bytes are busy until then */
+  weir_mark mark; /* The first `used` bytes are busy until then. */
   uint64_t returned_at;
   bool leased;
 } weir_slot;
@@ -26,23 +29,20 @@ static atomic_int allocated;
 typedef struct request {
   const weir_timeline *user;
   int64_t bytes;
-  uint64_t rest; /* how many returns a slot should have lain idle for */
+  uint64_t rest; /* A slot should have lain idle while this many others were returned. */
 } request;
 
 /* The slots, as one stream sees them. */
 typedef struct survey {
   int mine, left;
-  weir_slot *rested, *unrested; /* idle: of each kind, the one nearest to the rest asked for */
-  weir_slot *absent;            /* not allocated yet */
-  weir_slot *roomy;             /* busy with this stream's work, with room to spare */
-  weir_mark oldest;             /* of this stream's */
+  weir_slot *rested, *unrested; /* These idle slots come nearest to the rest that was asked for. */
+  weir_slot *absent;            /* This one has no memory yet. */
+  weir_slot *roomy;             /* This one is busy with the stream's work, and has room left. */
+  weir_mark oldest;             /* The first of the stream's own slots comes free at this mark. */
 } survey;
 
-/* A relay's helper on another GPU may still be using the slot of a lost stream. */
 static bool is_idle(const weir_slot *slot) {
-  if (slot->leased) return false;
-  weir_progress progress = weir_mark_progress(slot->mark);
-  return progress == WEIR_LOST ? !weir_timeline_is_led(slot->mark.timeline) : progress == WEIR_DONE;
+  return !slot->leased && weir_mark_progress(weir_losses_busy_until(slot->mark)) == WEIR_DONE;
 }
 
 static bool has_room(const weir_slot *slot, const request *want) {
@@ -130,7 +130,8 @@ static void poll_another(const weir_timeline *user) {
   weir_lock();
   for (int i = 0; i < WEIR_SLOTS && !mark.timeline; i++) {
     const weir_slot *slot = &slots[turn = (turn + 1) % WEIR_SLOTS];
-    if (!slot->leased && slot->user != user && !is_idle(slot)) mark = slot->mark;
+    if (!slot->leased && slot->user != user && !is_idle(slot))
+      mark = weir_losses_busy_until(slot->mark);
   }
   weir_unlock();
   weir_mark_poll(mark);
@@ -186,7 +187,10 @@ size_t weir_staging_bytes(void) { return (size_t)(allocated * WEIR_SLOT_BYTES); 
 void weir_staging_trim(void) {
   for (weir_slot *slot = slots; slot < slots + WEIR_SLOTS; slot++) {
     weir_lock();
-    weir_mark_poll(slot->mark);
+    weir_mark mark = slot->mark;
+    weir_unlock();
+    weir_mark_poll(mark);
+    weir_lock();
     char *data = is_idle(slot) ? slot->data : NULL;
     if (data) {
       slot->data = NULL;

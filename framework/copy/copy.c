@@ -3,13 +3,11 @@
 
 #include "base/trace.h"
 #include "capture.h"
+#include "failure/guard.h"
 #include "move.h"
 #include "runs.h"
 #include "threads/cores.h"
 #include "validate.h"
-
-/* A host copy of up to this size takes less time than waking a stream's worker. */
-#define BRIEF_BYTES (256 * WEIR_KIB)
 
 /* Preparing this many pairs takes about as long as waking the workers. */
 #define LONG_BATCH 256
@@ -18,7 +16,7 @@
 typedef struct entry {
   weir_decision decision;
   bool replaced;
-  weir_storage spare; /* `dst`'s old storage if it was replaced, else any temporary */
+  weir_storage spare; /* This is `dst`'s old storage if it was replaced, or else any temporary. */
 } entry;
 
 /* A pair gives up to two moves, since an overlap goes through a temporary. Each move has a plan, a
@@ -43,13 +41,13 @@ static weir_status validate(batch *self, size_t index, weir_context *ctx) {
   return weir_copy_validate(&self->pairs[index], ctx, checked, &self->entries[index].decision);
 }
 
-/* A long batch of small tensors spends much of its time on cache misses in their books. */
+/* A long batch of small tensors spends much of its time on cache misses in their buffers. */
 static void prefetch(const weir_tensor *far, const weir_tensor *near) {
   for (size_t at = 0; far && at < offsetof(weir_tensor, storage.view.strides[1]); at += 64)
     __builtin_prefetch((const char *)far + at);
   const weir_buffer *buffer = near ? near->storage.buffer : NULL;
   if (!buffer) return;
-  for (size_t at = 0; at < offsetof(weir_buffer, pending.first_entries[1]); at += 64)
+  for (size_t at = 0; at < offsetof(weir_buffer, pending.first[1]); at += 64)
     __builtin_prefetch((const char *)buffer + at);
   __builtin_prefetch(&buffer->damage.count);
 }
@@ -75,7 +73,7 @@ static void add_move(batch *self, const weir_decision *decision, const weir_stor
   self->contexts[move] = decision->context;
   self->accesses[2 * move + WEIR_DST] = weir_storage_access(dst, true);
   self->accesses[2 * move + WEIR_SRC] = weir_storage_access(src, false);
-  self->accesses[2 * move + WEIR_SRC].follows = true;
+  self->accesses[2 * move + WEIR_SRC].same_operation = true;
 }
 
 /* Allocates what a pair needs, and plans its moves. */
@@ -86,6 +84,10 @@ static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item)
   const weir_stream *stream = decision->route == WEIR_ROUTE_HOST ? NULL : decision->context->stream;
   item->replaced = false;
   item->spare.buffer = NULL;
+  if (decision->route == WEIR_ROUTE_PEER) {
+    weir_place far = decision->remote == WEIR_SRC ? src->buffer->place : pair->place;
+    WEIR_TRY(weir_device_connect(stream->place.device, far.device));
+  }
   if (decision->allocates) {
     weir_storage fresh;
     WEIR_TRY(weir_storage_allocate(decision->dtype, &src->view, pair->place, stream, &fresh));
@@ -107,7 +109,11 @@ static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item)
 static weir_status prepare_all(batch *self, weir_context *ctx) {
   for (bool changed = false; self->prepared < self->count; self->prepared++) {
     size_t i = self->prepared;
-    if (changed) WEIR_TRY(blame(self, i, validate(self, i, ctx))); /* new storage may be its own */
+    if (changed)
+      WEIR_TRY(blame(
+          self, i,
+          validate(self, i,
+                   ctx))); /* An earlier pair may have given one of its tensors new storage. */
     WEIR_TRY(blame(self, i, prepare(self, &self->pairs[i], &self->entries[i])));
     changed |= self->entries[i].replaced;
   }
@@ -123,34 +129,6 @@ static bool same_way(const batch *self, size_t a, size_t b) {
                                       self->accesses[2 * b + (size_t)far].buffer->place));
 }
 
-static weir_work_body choose_mover(const weir_plan *plans, size_t count) {
-  bool is_small = count == 1 && weir_plan_link_bytes(plans) <= WEIR_PACKED_BYTES;
-  switch (plans->route) {
-  case WEIR_ROUTE_HOST: return weir_move_on_host;
-  case WEIR_ROUTE_STAGED_UP:
-  case WEIR_ROUTE_STAGED_DOWN: return is_small ? weir_move_small : weir_move_staged;
-  case WEIR_ROUTE_RELAY: return weir_move_relayed;
-  default: return weir_move_on_gpu;
-  }
-}
-
-static weir_work make_work(const batch *self, size_t first, size_t count) {
-  weir_plan *plans = &self->plans[first];
-  weir_work work = {WEIR_WORK_COPY, self->contexts[first]->stream,
-                    .accesses = &self->accesses[2 * first], .count = 2 * count};
-  work.state = plans;
-  work.state_size = count * sizeof *plans;
-  work.reports = plans->route == WEIR_ROUTE_STAGED_UP || plans->route == WEIR_ROUTE_STAGED_DOWN;
-  work.body = choose_mover(plans, count);
-  if (plans->route != WEIR_ROUTE_HOST) return work;
-  if (!work.stream->queue) work.stream = NULL; /* a CUDA stream can't run it, so the caller does */
-  int64_t bytes = 0;
-  for (const weir_plan *plan = plans; plan < plans + count && bytes <= BRIEF_BYTES; plan++)
-    bytes += weir_loop_numel(&plan->loop) * weir_width(plan->loop.dtype[WEIR_DST]);
-  work.brief = bytes <= BRIEF_BYTES;
-  return work;
-}
-
 /* Once something has been written the batch goes on to its end, and marks what it can't write. */
 static weir_status move_all(batch *self) {
   weir_failure failure;
@@ -160,14 +138,13 @@ static weir_status move_all(batch *self) {
     count = end - first;
     if (count > 1)
       count = weir_run_length(&self->accesses[2 * first], count, self->plans[first].remote < 0);
-    weir_work work = make_work(self, first, count);
-    weir_status status = weir_dispatch(&work);
-    if (status != WEIR_OK && !work.started) {
-      if (!self->started) return status;
-      weir_work_abandon(&work, status);
-    }
+    weir_work work = weir_move_work(self->contexts[first]->stream, &self->plans[first],
+                                    &self->accesses[2 * first], count);
+    weir_outcome outcome = weir_dispatch(&work);
+    if (outcome.effect == WEIR_REFUSED && !self->started) return outcome.status;
+    if (outcome.effect == WEIR_REFUSED) weir_guard_abandon(&work, outcome.status);
     self->started = true;
-    weir_failure_keep(&failure, status);
+    weir_failure_keep(&failure, outcome.status);
   }
   return weir_failure_raise(&failure);
 }

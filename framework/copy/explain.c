@@ -1,4 +1,5 @@
-#include "order/work.h"
+/* Describes a copy by validating and planning it as CopyFrom would, without running it. */
+#include "move.h"
 #include "validate.h"
 
 static const char *const route_names[] = {
@@ -21,21 +22,6 @@ static const char *engine_name(const weir_plan *plan) {
   return names[weir_plan_engine(&leg, plan->remote)];
 }
 
-static bool is_exposed(const weir_tensor *tensor) {
-  weir_access access = weir_storage_access(&tensor->storage, false);
-  weir_lock();
-  bool exposed = weir_access_is_exposed(&access);
-  weir_unlock();
-  return exposed;
-}
-
-static bool blocks(const weir_copy_pair *pair, const weir_decision *decision) {
-  if (decision->route == WEIR_ROUTE_STAGED_UP || decision->route == WEIR_ROUTE_STAGED_DOWN)
-    return true;
-  if (decision->route == WEIR_ROUTE_HOST && !decision->context->stream->queue) return true;
-  return is_exposed(pair->src) || (!decision->allocates && is_exposed(pair->dst));
-}
-
 weir_status weir_tensor_copy_explain(const weir_tensor *dst, const weir_tensor *src,
                                      weir_place place, weir_context *ctx,
                                      weir_copy_explanation *out) {
@@ -46,19 +32,25 @@ weir_status weir_tensor_copy_explain(const weir_tensor *dst, const weir_tensor *
   weir_copy_explanation result = {sizeof result, "none", "none", .allocates = decision.allocates};
   if (!decision.is_void) {
     const weir_view *from = &src->storage.view;
-    weir_view to = dst->storage.view;
+    weir_storage to = dst->storage;
+    weir_buffer unallocated = {.place = place};
     if (decision.allocates) {
-      WEIR_TRY(weir_view_init(&to, decision.dtype, from->rank, from->shape, NULL));
-      to.data = from->data; /* any address will do: the plan is never run */
+      WEIR_TRY(weir_view_init(&to.view, decision.dtype, from->rank, from->shape, NULL));
+      to.view.data = from->data; /* Any address will do, since the plan is never run. */
+      to.buffer = &unallocated;
     }
     weir_plan plan = {.route = decision.route, .remote = decision.remote};
-    weir_plan_layout(&plan, &to, from, false);
+    weir_plan_layout(&plan, &to.view, from, false);
+    weir_access accesses[] = {weir_storage_access(&to, true),
+                              weir_storage_access(&src->storage, false)};
+    weir_work work = weir_move_work(decision.context->stream, &plan, accesses, 1);
     result.route = route_names[plan.route];
     result.engine = engine_name(&plan);
     result.link_bytes = weir_plan_link_bytes(&plan);
-    result.blocks = blocks(&pair, &decision);
+    result.blocks = weir_work_blocks(&work);
     if (decision.overlaps)
       result.temporary_bytes = weir_view_numel(from) * weir_width(decision.dtype);
   }
-  return weir_struct_write("weir_copy_explanation", &result, sizeof result, sizeof result, out);
+  return weir_struct_write("weir_copy_explanation", &result,
+                           WEIR_SIZE_THROUGH(weir_copy_explanation, blocks), sizeof result, out);
 }

@@ -1,3 +1,4 @@
+/* Chooses a copy's route, the dtype on the link, the engine, and how staging is shared out. */
 #include "plan.h"
 
 #include "staging.h"
@@ -50,36 +51,36 @@ static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
   return least;
 }
 
-static weir_stores choose_stores(bool is_upload, int64_t bytes, int lanes, weir_host host) {
+static weir_stores choose_stores(bool is_upload, int64_t bytes, int threads, weir_host host) {
   /* A fresh page is in the cache already, since the kernel has just cleared it. */
   if (!is_upload && (bytes < 8 * WEIR_MIB || host.is_fresh)) return WEIR_STORES_CACHED;
-  if (!is_upload) return lanes == 1 ? WEIR_STORES_DRAINED : WEIR_STORES_STREAMED;
+  if (!is_upload) return threads == 1 ? WEIR_STORES_DRAINED : WEIR_STORES_STREAMED;
   /* The link reads slowly out of the cores' own caches. Demoting spares the memory bus too, but
    * halves a core's speed, so only a large team can afford it. */
-  return host.can_demote && lanes >= 14 ? WEIR_STORES_DEMOTED : WEIR_STORES_STREAMED;
+  return host.can_demote && threads >= 14 ? WEIR_STORES_DEMOTED : WEIR_STORES_STREAMED;
 }
 
-weir_pace weir_plan_pace(const weir_plan *plans, size_t count, weir_host host) {
+weir_schedule weir_plan_schedule(const weir_plan *plans, size_t count, weir_host host) {
   int64_t link_bytes = 0, host_bytes = 0;
   for (const weir_plan *plan = plans; plan < plans + count; plan++) {
     link_bytes += weir_plan_link_bytes(plan);
     host_bytes += weir_loop_numel(&plan->loop) * weir_width(plan->loop.dtype[plan->remote]);
   }
   bool is_upload = plans->remote == WEIR_SRC;
-  weir_pace pace = {.ahead = is_upload ? 8 : 4};
-  pace.lanes = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), host.threads));
-  if (host_bytes < WEIR_MIB / 2) pace.lanes = 1; /* done before a worker would be up */
-  pace.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
-  if (!is_upload && pace.lanes == 1) {
+  weir_schedule schedule = {.ahead = is_upload ? 8 : 4};
+  schedule.threads = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), host.threads));
+  if (host_bytes < WEIR_MIB / 2) schedule.threads = 1; /* It is done before a worker would wake. */
+  schedule.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
+  if (!is_upload && schedule.threads == 1) {
     /* A lone thread reads faster from the small part of the cache that the link writes into. */
-    pace.ahead = 2;
-    pace.chunk_bytes = weir_min(pace.chunk_bytes, WEIR_MIB);
+    schedule.ahead = 2;
+    schedule.chunk_bytes = weir_min(schedule.chunk_bytes, WEIR_MIB);
   }
-  pace.part_bytes = pace.lanes == 1
-                        ? WEIR_SLOT_BYTES
-                        : clamp_power(link_bytes / pace.lanes / 8, 64 * WEIR_KIB, 512 * WEIR_KIB);
-  pace.stores = choose_stores(is_upload, host_bytes, pace.lanes, host);
-  return pace;
+  schedule.part_bytes = schedule.threads == 1 ? WEIR_SLOT_BYTES
+                                              : clamp_power(link_bytes / schedule.threads / 8,
+                                                            64 * WEIR_KIB, 512 * WEIR_KIB);
+  schedule.stores = choose_stores(is_upload, host_bytes, schedule.threads, host);
+  return schedule;
 }
 
 weir_engine weir_plan_engine(const weir_loop *loop, int remote) {

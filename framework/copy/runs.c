@@ -1,8 +1,10 @@
+/* Finds how many copies of a batch are independent, by keeping sets of the ranges that they touch.
+ */
 #include "runs.h"
 
 #include <string.h>
 
-/* Keeps insertion cheap and the sets on the stack. A longer run is simply cut in two. */
+/* This limit keeps insertion cheap and the sets on the stack. A longer run is cut in two. */
 enum { LONGEST_RUN = 1024 };
 
 /* Disjoint ranges in rising order. Ranges are compared by address, since two buffers can wrap the

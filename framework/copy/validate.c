@@ -1,12 +1,13 @@
+/* Checks one pair of a copy, and decides its destination, its context and its route. */
 #include "validate.h"
 
 #include "capture.h"
 
-/* Why `dst` can't be given new storage, or NULL if it can. */
+/* Says why `dst` can't be given new storage, or returns NULL if it can. */
 static const char *attachment(const weir_tensor *dst) {
   const weir_buffer *buffer = dst->storage.buffer;
   if (dst->is_view) return "is a view";
-  if (buffer->capacity == 0) return "wraps memory shared with outside code";
+  if (buffer->kind == WEIR_BUFFER_WRAPPED) return "wraps memory shared with outside code";
   if (buffer->references > 1) return "is viewed, shared by an export, or captured in a graph";
   return weir_buffer_is_mapped(buffer) ? "is mapped" : NULL;
 }
@@ -69,12 +70,12 @@ static weir_status choose_route(const weir_copy_pair *pair, weir_decision *out) 
   if (weir_plan_route(places[WEIR_DST], places[WEIR_SRC], false) == WEIR_ROUTE_RELAY) {
     /* Peer access covers weir's pool only. */
     const weir_tensor *tensor = far == WEIR_SRC ? pair->src : out->allocates ? NULL : pair->dst;
-    if (!tensor || tensor->storage.buffer->capacity > 0)
-      WEIR_TRY(weir_device_connect(at.device, places[far].device, &peer));
+    if (!tensor || tensor->storage.buffer->kind == WEIR_BUFFER_OWNED)
+      WEIR_TRY(weir_device_can_reach(at.device, places[far].device, &peer));
   }
   out->route = weir_plan_route(places[WEIR_DST], places[WEIR_SRC], peer);
   out->remote = out->route == WEIR_ROUTE_HOST || out->route == WEIR_ROUTE_DEVICE ? -1 : far;
-  return out->context->stream->capture ? check_capturable(pair, out) : WEIR_OK;
+  return out->context->stream->capturing ? check_capturable(pair, out) : WEIR_OK;
 }
 
 weir_status weir_copy_validate(const weir_copy_pair *pair, weir_context *ctx,

@@ -10,11 +10,11 @@
 typedef struct weir_decision {
   weir_context *context;
   weir_route route;
-  int remote;       /* see weir_plan */
-  weir_dtype dtype; /* the destination's */
-  bool allocates;   /* `dst` gets new storage */
-  bool overlaps;    /* the copy must go through a temporary */
-  bool is_void;     /* nothing to move: no elements, or `dst` is the very same ones */
+  int remote;       /* See weir_plan. */
+  weir_dtype dtype; /* The destination will have this dtype. */
+  bool allocates;   /* `dst` gets new storage. */
+  bool overlaps;    /* The copy must go through a temporary. */
+  bool is_void;     /* There are no elements, or `dst` is the very same ones. */
 } weir_decision;
 
 /* Changes nothing. `checked` is a context that is known to be usable, or NULL. */

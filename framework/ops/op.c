@@ -1,3 +1,4 @@
+/* Checks an op's tensors and runs its kernel as a piece of work. */
 #include <stdalign.h>
 #include <stdio.h>
 #include <weir/op.h>
@@ -50,25 +51,25 @@ static weir_status call_kernel(weir_work *work, const launch *self) {
   return WEIR_FAIL(status, "op \"%s\": %s", self->name, cause);
 }
 
-static weir_status run(weir_work *work, void *state) {
+static weir_outcome run(weir_work *work, void *state) {
   weir_stream *stream = work->stream;
-  work->started = false;
-  WEIR_TRY(weir_stream_begin_launch(stream));
+  weir_status status = weir_stream_begin_launch(stream);
+  if (status != WEIR_OK) return weir_refused(status);
   void *previous = NULL;
-  weir_status status = stream->queue ? WEIR_OK : weir_driver.enter(stream->place.device, &previous);
-  if (status == WEIR_OK) {
-    work->started = true;
-    status = call_kernel(work, state);
-    if (!stream->queue) weir_driver.leave(stream->place.device, previous);
-  }
+  bool on_gpu = weir_is_cuda_stream(stream);
+  if (on_gpu) status = weir_driver.enter(stream->place.device, &previous);
+  weir_outcome outcome =
+      status == WEIR_OK ? weir_ran(call_kernel(work, state)) : weir_refused(status);
+  if (on_gpu && status == WEIR_OK) weir_driver.leave(stream->place.device, previous);
   weir_stream_end_launch(stream);
-  return status;
+  return outcome;
 }
 
 static weir_status read_op(const weir_op *given, const void *inputs, const void *outputs,
                            const void *args, weir_op *op) {
   WEIR_REQUIRE(given, "`op` is NULL");
-  WEIR_TRY(weir_struct_read("weir_op", given, sizeof *op, sizeof *op, op));
+  WEIR_TRY(
+      weir_struct_read("weir_op", given, WEIR_SIZE_THROUGH(weir_op, args_size), sizeof *op, op));
   WEIR_REQUIRE(op->name, "the op's name is NULL");
   WEIR_REQUIRE(op->input_count >= 0 && op->output_count >= 0 &&
                    op->input_count <= WEIR_MAX_OPERANDS - op->output_count,
@@ -144,19 +145,19 @@ weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor 
   weir_view *views = (weir_view *)self.tail;
   for (int i = 0; i < self.count; i++) {
     accesses[i] = weir_storage_access(&tensors[i]->storage, i >= self.input_count);
-    accesses[i].follows = i > 0;
+    accesses[i].same_operation = i > 0;
     views[i] = tensors[i]->storage.view;
     views[i].stream = ctx->stream;
   }
-  self.kernel = ctx->stream->queue ? known.cpu : known.cuda;
+  self.kernel = weir_is_cuda_stream(ctx->stream) ? known.cuda : known.cpu;
   *(char *)mempcpy(self.name, known.name, strnlen(known.name, NAME_SIZE - 1)) = '\0';
   self.has_args = known.args_size > 0;
   if (self.has_args) memcpy(self.tail + args_offset(&self), args, known.args_size);
 
-  weir_work work = {WEIR_WORK_KERNEL, ctx->stream, ctx, accesses, (size_t)self.count, .body = run};
-  work.state = &self;
+  weir_work work = {WEIR_WORK_KERNEL, ctx->stream, {accesses, (size_t)self.count}, run, &self,
+                    .context = ctx};
   work.state_size = offsetof(launch, tail) + args_offset(&self) + known.args_size;
-  weir_status status = weir_dispatch(&work);
+  weir_status status = weir_dispatch(&work).status;
   weir_buffers_collect();
   return status;
 }
@@ -179,13 +180,9 @@ weir_status weir_op_scratch(const weir_op_call *call, size_t bytes, void **out) 
 weir_status weir_op_cublas(const weir_op_call *call, void **out) {
   WEIR_TRY(check_running(call, out));
   const weir_stream *stream = running.work->stream;
-  WEIR_REQUIRE(!stream->queue, "a cuBLAS handle needs a CUDA context, not a cpu one");
-  /* The timeline keeps it, since it knows when the stream's last work is done. */
-  weir_blas **blas = &stream->timeline->blas;
-  int device = stream->place.device;
-  weir_status status = *blas ? WEIR_OK : weir_blas_acquire(device, stream->handle, blas);
-  if (status == WEIR_ERROR_NO_MEMORY && weir_device_cache_yield(device) == WEIR_OK)
-    status = weir_blas_acquire(device, stream->handle, blas);
-  WEIR_TRY(status);
-  return weir_blas_handle(*blas, out);
+  WEIR_REQUIRE(weir_is_cuda_stream(stream), "a cuBLAS handle needs a CUDA context, not a cpu one");
+  weir_status status = weir_blas_handle(stream, out);
+  if (status != WEIR_ERROR_NO_MEMORY || weir_device_cache_yield(stream->place.device) != WEIR_OK)
+    return status;
+  return weir_blas_handle(stream, out);
 }

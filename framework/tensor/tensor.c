@@ -33,8 +33,8 @@ static void describe(weir_storage *storage, const weir_view *view) {
   uintptr_t data = (uintptr_t)view->data;
   storage->view = *view;
   storage->range = (weir_range){data + (uintptr_t)begin, data + (uintptr_t)end};
-  storage->gaps = weir_view_layout_hash(view);
-  storage->overlaps_itself = storage->gaps != 0 && weir_view_overlaps_itself(view);
+  storage->layout_hash = weir_view_layout_hash(view);
+  storage->overlaps_itself = storage->layout_hash != WEIR_DENSE && weir_view_overlaps_itself(view);
 }
 
 weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_place place,

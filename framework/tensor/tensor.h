@@ -11,7 +11,7 @@
 typedef struct weir_storage {
   weir_buffer *buffer; /* It is NULL while the tensor has no storage. */
   weir_range range;
-  uint64_t gaps; /* see weir_access */
+  uint64_t layout_hash; /* see weir_access */
   bool overlaps_itself;
   weir_view view;
 } weir_storage;
@@ -36,7 +36,7 @@ weir_status weir_tensor_check(const weir_tensor *tensor, const char *name);
 weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *name);
 
 static inline weir_access weir_storage_access(const weir_storage *storage, bool writes) {
-  return (weir_access){storage->buffer, storage->range, storage->gaps, .writes = writes};
+  return (weir_access){storage->buffer, storage->range, storage->layout_hash, .writes = writes};
 }
 
 static inline weir_shape_text weir_tensor_shape_name(const weir_tensor *tensor) {

@@ -32,16 +32,14 @@ void weir_cache_remove(weir_cache *cache, weir_buffer *buffer) {
 
 weir_candidates weir_cache_find(const weir_cache *cache, size_t least, size_t most,
                                 const weir_timeline *user) {
-  weir_stalls stalls = {.count = 0};
   weir_candidates found = {0};
   weir_buffer *buffer;
   for (int bin = bin_of(least); bin <= bin_of(most); bin++)
     TAILQ_FOREACH (buffer, &cache->bins[bin].blocks, link) {
       found.outgrown |= buffer->capacity < least;
       if (buffer->capacity < least || buffer->capacity > most) continue;
-      if (weir_pending_is_idle(&buffer->pending, user, &stalls))
-        return (weir_candidates){.usable = buffer};
-      if (weir_pending_cpu_work(&buffer->pending).timeline)
+      if (weir_buffer_is_idle(buffer, user)) return (weir_candidates){.usable = buffer};
+      if (weir_pending_on_cpu(&buffer->pending).timeline)
         found.on_cpu++;
       else if (found.on_gpu++ == 0)
         found.oldest_on_gpu = buffer;
@@ -64,18 +62,17 @@ static weir_buffer *after(const weir_cache *cache, const weir_buffer *buffer, we
 
 int weir_cache_take_idle(weir_cache *cache, weir_order order, size_t wanted, int64_t latest,
                          weir_buffer_list *taken) {
-  weir_stalls stalls = {.count = 0};
   size_t before = cache->bytes;
   int busy = 0;
   for (weir_buffer *buffer = after(cache, NULL, order), *next;
        buffer && before - cache->bytes < wanted; buffer = next) {
     next = after(cache, buffer, order);
     if (buffer->released_at > latest) continue;
-    if (weir_pending_is_idle(&buffer->pending, NULL, &stalls)) {
+    if (weir_buffer_is_idle(buffer, NULL)) {
       weir_cache_remove(cache, buffer);
       TAILQ_INSERT_TAIL(taken, buffer, link);
     } else {
-      busy += !weir_kernel_stream || !weir_pending_cpu_work(&buffer->pending).timeline;
+      busy += !weir_kernel_stream || !weir_pending_on_cpu(&buffer->pending).timeline;
     }
   }
   return busy;

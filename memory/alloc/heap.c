@@ -1,6 +1,7 @@
 /* Each place's policy: when to reuse a block, wait for one, obtain one or free one. */
 #include <unistd.h>
 
+#include "blas/blas.h"
 #include "blocks.h"
 #include "cache.h"
 #include "staging.h"
@@ -71,8 +72,8 @@ static int64_t patience_ns(size_t blocks, size_t capacity) {
 static weir_buffer *reuse(heap *self, weir_buffer *buffer) {
   weir_cache_remove(&self->cache, buffer);
   self->in_use += buffer->capacity;
-  weir_pending_forget_data(&buffer->pending);
-  buffer->damage.count = 0;
+  weir_buffer_forget_failures(buffer);
+  weir_pending_drop_lost(&buffer->pending);
   buffer->references = 1;
   return buffer;
 }
@@ -131,7 +132,7 @@ static weir_status obtain(heap *self, size_t capacity, weir_buffer **out) {
   shed(self);
   weir_unlock();
   weir_mark ready;
-  weir_buffer *buffer = weir_buffer_new(self->place);
+  weir_buffer *buffer = weir_buffer_new(WEIR_BUFFER_OWNED, self->place);
   weir_status status = buffer ? weir_block_obtain(self->place, capacity, &buffer->data, &ready)
                               : WEIR_OUT_OF_MEMORY("a buffer");
   weir_lock();
@@ -141,8 +142,7 @@ static weir_status obtain(heap *self, size_t capacity, weir_buffer **out) {
     return status;
   }
   buffer->capacity = buffer->size = capacity;
-  weir_pending_add(&buffer->pending,
-                   (weir_pending_entry){weir_buffer_range(buffer), ready, true, .whole = true});
+  weir_buffer_occupy(buffer, ready);
   self->peak = larger(self->peak, held(self));
   *out = buffer;
   return WEIR_OK;
@@ -157,7 +157,7 @@ static void await_progress(int64_t since) {
 
 /* Destroying a handle synchronizes the device, which would invalidate a capture. */
 static void trim_blas(weir_place place) {
-  if (weir_device_get(place.device)->captures == 0) weir_timelines_trim(place.device);
+  if (weir_device_get(place.device)->captures == 0) weir_blas_trim(place.device);
 }
 
 static weir_status exhausted(const heap *self, size_t size, const char *cause) {
@@ -221,7 +221,7 @@ weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_strea
   WEIR_TRY(weir_place_start(place));
   weir_buffers_collect();
   /* Work on a CPU stream changes a buffer's damage as it runs, so its buffers must be idle. */
-  const weir_timeline *user = first_user && !first_user->queue ? first_user->timeline : NULL;
+  const weir_timeline *user = weir_is_cuda_stream(first_user) ? first_user->timeline : NULL;
   weir_buffer *buffer = NULL;
   heap *self = lock_heap(place);
   weir_status status = allocate(self, size, user, &buffer);
@@ -249,7 +249,8 @@ weir_status weir_memory_get_stats(weir_place place, weir_memory_stats *stats) {
   weir_memory_stats now = {sizeof now, self->in_use, self->cache.bytes,
                            self->peak, self->limit,  staging};
   weir_unlock();
-  return weir_struct_write("weir_memory_stats", &now, sizeof now, sizeof now, stats);
+  return weir_struct_write("weir_memory_stats", &now, WEIR_SIZE_THROUGH(weir_memory_stats, staging),
+                           sizeof now, stats);
 }
 
 weir_status weir_memory_set_limit(weir_place place, size_t bytes) {

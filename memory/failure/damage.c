@@ -1,3 +1,4 @@
+/* Adds, finds and heals the damaged spots of buffers. */
 #include "damage.h"
 
 #include <stdio.h>
@@ -7,6 +8,17 @@
 
 #define PREFIX "the data comes from a failed write: "
 
+enum { MAX_SPOTS = 8 };
+
+typedef struct weir_damage_details {
+  weir_spot more[MAX_SPOTS - 1];
+  char cause[256];
+} details;
+
+static weir_spot *spot_at(weir_damage *damage, int index) {
+  return index == 0 ? &damage->first : &damage->details->more[index - 1];
+}
+
 static bool any_damage(const weir_access *accesses, size_t count) {
   for (size_t i = 0; i < count; i++)
     if (accesses[i].buffer->damage.count > 0) return true;
@@ -15,10 +27,12 @@ static bool any_damage(const weir_access *accesses, size_t count) {
 
 static weir_status check_locked(const weir_access *accesses, size_t count, bool all) {
   for (const weir_access *access = accesses; access < accesses + count; access++) {
-    const weir_damage *damage = &access->buffer->damage;
+    weir_damage *damage = &access->buffer->damage;
     for (int i = 0; i < damage->count && (all || !access->writes); i++)
-      if (weir_ranges_meet(damage->spots[i].range, access->range))
-        return WEIR_FAIL(damage->status, PREFIX "%s", damage->cause);
+      if (weir_ranges_meet(spot_at(damage, i)->range, access->range))
+        return WEIR_FAIL(damage->status, PREFIX "%s",
+                         damage->details ? damage->details->cause
+                                         : weir_status_name(damage->status));
   }
   return WEIR_OK;
 }
@@ -31,53 +45,58 @@ weir_status weir_damage_check(const weir_access *accesses, size_t count, bool al
   return status;
 }
 
-static void add_spot(weir_damage *damage, struct weir_spot spot) {
-  if (spot.range.begin >= spot.range.end) return;
-  if (damage->count == WEIR_DAMAGE_SPOTS)
-    spot = (struct weir_spot){weir_range_join(spot.range, damage->spots[--damage->count].range), 0};
-  damage->spots[damage->count] = spot;
-  damage->count++;
+static bool is_same_view(weir_spot a, weir_spot b) {
+  return a.layout_hash != WEIR_DENSE && a.layout_hash == b.layout_hash && a.origin == b.origin;
 }
 
-/* A write with gaps heals only what the same layout damaged. */
-static void heal(weir_damage *damage, const weir_access *write) {
-  struct weir_spot spots[WEIR_DAMAGE_SPOTS];
-  int count = damage->count;
-  memcpy(spots, damage->spots, sizeof spots);
-  weir_damage left = {.count = 0};
+/* Stores a spot after the first `count`, and returns the new count. The last spot takes in any that
+ * there is no room for. */
+static int add_spot(weir_damage *damage, int count, weir_spot spot) {
+  if (spot.range.begin >= spot.range.end) return count;
+  if (count == (damage->details ? MAX_SPOTS : 1)) {
+    weir_spot last = *spot_at(damage, --count);
+    if (!is_same_view(spot, last)) spot.layout_hash = WEIR_DENSE;
+    spot.range = weir_range_join(spot.range, last.range);
+  }
+  *spot_at(damage, count) = spot;
+  return count + 1;
+}
+
+static weir_spot spot_of(const weir_access *write) {
+  return (weir_spot){write->range, write->layout_hash, write->range.begin};
+}
+
+/* A dense write heals its range. Any other heals only what the same view failed to write. */
+static void heal(const weir_access *write) {
+  weir_damage *damage = &write->buffer->damage;
+  weir_spot old[MAX_SPOTS];
+  int count = damage->count, left = 0;
+  for (int i = 0; i < count; i++) old[i] = *spot_at(damage, i);
   for (int i = 0; i < count; i++) {
-    weir_range range = spots[i].range;
-    if (write->gaps == 0 && weir_ranges_meet(range, write->range)) {
-      add_spot(&left, (struct weir_spot){{range.begin, write->range.begin}, 0});
-      add_spot(&left, (struct weir_spot){{write->range.end, range.end}, 0});
-    } else if (write->gaps == 0 || write->gaps != spots[i].gaps ||
-               range.begin != write->range.begin) {
-      add_spot(&left, spots[i]);
+    weir_spot before = old[i], after = old[i];
+    if (weir_access_overwrites(write) && weir_ranges_meet(old[i].range, write->range)) {
+      before.range.end = write->range.begin;
+      after.range.begin = write->range.end;
+      left = add_spot(damage, add_spot(damage, left, before), after);
+    } else if (!is_same_view(old[i], spot_of(write))) {
+      left = add_spot(damage, left, old[i]);
     }
   }
-  /* The count changes once, so that a reader without the lock never sees 0 in passing. */
-  memcpy(damage->spots, left.spots, sizeof spots);
-  damage->count = left.count;
+  damage->count = left; /* It changes once, so a reader without the lock never sees 0 in passing. */
 }
 
-static void spoil(weir_damage *damage, const weir_access *write, weir_status status) {
+void weir_damage_add(const weir_access *write, weir_status status) {
+  weir_damage *damage = &write->buffer->damage;
   const char *cause = weir_last_error();
   if (strncmp(cause, PREFIX, strlen(PREFIX)) == 0) cause += strlen(PREFIX);
-  (void)snprintf(damage->cause, sizeof damage->cause, "%.255s", cause);
+  if (!damage->details) damage->details = malloc(sizeof(details));
+  if (damage->details)
+    (void)snprintf(damage->details->cause, sizeof damage->details->cause, "%.255s", cause);
   damage->status = status;
+  weir_spot spot = spot_of(write);
   for (int i = 0; i < damage->count; i++)
-    if (damage->spots[i].gaps == write->gaps &&
-        memcmp(&damage->spots[i].range, &write->range, sizeof(weir_range)) == 0)
-      return;
-  add_spot(damage, (struct weir_spot){write->range, write->gaps});
-}
-
-void weir_damage_from_losses(const weir_access *accesses, size_t count, weir_status status) {
-  weir_lock();
-  for (const weir_access *access = accesses; access < accesses + count; access++)
-    for (weir_pending_entry lost; weir_pending_take_lost(&access->buffer->pending, &lost);)
-      if (lost.writes) spoil(&access->buffer->damage, &(weir_access){.range = lost.range}, status);
-  weir_unlock();
+    if (memcmp(spot_at(damage, i), &spot, sizeof spot) == 0) return;
+  damage->count = add_spot(damage, damage->count, spot);
 }
 
 weir_status weir_damage_apply(const weir_access *accesses, size_t count, weir_status status) {
@@ -86,15 +105,15 @@ weir_status weir_damage_apply(const weir_access *accesses, size_t count, weir_st
   weir_failure_keep(&first, status);
   weir_lock();
   for (size_t begin = 0, end; begin < count; begin = end) {
-    for (end = begin + 1; end < count && accesses[end].follows;) end++;
+    for (end = begin + 1; end < count && accesses[end].same_operation;) end++;
     weir_status result = status ? status : check_locked(accesses + begin, end - begin, false);
     weir_failure_keep(&first, result);
     for (const weir_access *access = accesses + begin; access < accesses + end; access++) {
       if (!access->writes) continue;
       if (result == WEIR_OK)
-        heal(&access->buffer->damage, access);
+        heal(access);
       else
-        spoil(&access->buffer->damage, access, result);
+        weir_damage_add(access, result);
     }
   }
   weir_unlock();

@@ -1,12 +1,12 @@
-/* What one piece of work does to one buffer. */
-#ifndef WEIR_ACCESS_H
-#define WEIR_ACCESS_H
+/* An access is what one piece of work does to one buffer: it reads or writes a range of bytes. */
+#ifndef WEIR_ORDER_ACCESS_H
+#define WEIR_ORDER_ACCESS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
 
-/* Addresses from `begin` up to `end`. */
+/* The addresses from `begin` up to, but not including, `end`. */
 typedef struct weir_range {
   uintptr_t begin, end;
 } weir_range;
@@ -23,17 +23,24 @@ static inline weir_range weir_range_join(weir_range a, weir_range b) {
   return (weir_range){a.begin < b.begin ? a.begin : b.begin, a.end > b.end ? a.end : b.end};
 }
 
+/* The layout hash of a view that touches every byte of its range. */
+#define WEIR_DENSE 0
+
 typedef struct weir_access {
   struct weir_buffer *buffer;
-  weir_range range;
-  uint64_t gaps; /* 0 if every byte of the range is touched, else a hash of the layout */
+  weir_range range;     /* This bounds the bytes that are touched. */
+  uint64_t layout_hash; /* Views that skip the same bytes of a range have the same hash. */
   bool writes;
-  bool follows; /* part of the same copy or op as the access before it */
-
-  /* Set while the work is claimed. */
-  int entries;                 /* reserved in the buffer's record */
-  struct weir_stream *outside; /* the stream of outside code to keep order with */
-  LIST_ENTRY(weir_access) link;
+  bool same_operation;          /* It belongs to the same copy or op as the access before it. */
+  LIST_ENTRY(weir_access) link; /* While it is claimed, it is in its buffer's list of claims. */
 } weir_access;
+
+static inline bool weir_access_overwrites(const weir_access *access) {
+  return access->writes && access->layout_hash == WEIR_DENSE;
+}
+
+static inline bool weir_access_conflicts(const weir_access *access, weir_range range, bool writes) {
+  return (access->writes || writes) && weir_ranges_meet(access->range, range);
+}
 
 #endif

@@ -1,50 +1,40 @@
-/* The work pending on one buffer. All of it needs the library's lock. */
-#ifndef WEIR_RECORD_H
-#define WEIR_RECORD_H
+/* A buffer's pending list holds the work on it that may not have finished yet. Later work looks
+ * there for what it must wait for. Unless noted, these functions need the library's lock. */
+#ifndef WEIR_ORDER_PENDING_H
+#define WEIR_ORDER_PENDING_H
 
 #include "access.h"
+#include "base/array.h"
 #include "stream/timeline.h"
 
 typedef struct weir_pending_entry {
   weir_range range;
   weir_mark mark;
   bool writes;
-  bool whole;     /* it writes every byte of the range, after all conflicting work */
-  bool inherited; /* it never touches the range, but the data there is lost if it is */
+  bool overwrites; /* It writes every byte of the range, after all conflicting work. */
 } weir_pending_entry;
 
-typedef struct weir_pending_list {
-  weir_pending_entry *entries; /* oldest first */
-  int count, capacity;
-  weir_pending_entry first_entries[4];
-} weir_pending_list;
+/* The oldest entry comes first. */
+typedef WEIR_ARRAY(weir_pending_entry, 2) weir_pending_list;
 
-void weir_pending_init(weir_pending_list *record);
-void weir_pending_free(weir_pending_list *record);
+/* Enters work for which there is room, and drops the entries that it makes needless. Returns true
+ * if the list has grown long, in which case the caller should call weir_pending_poll. */
+bool weir_pending_add(weir_pending_list *list, weir_pending_entry entry);
 
-/* Makes room, so that `more` calls of weir_pending_add can't fail. */
-weir_status weir_pending_reserve(weir_pending_list *record, int more);
+/* Asks the driver which of the oldest entries are done. It is called without the lock. */
+void weir_pending_poll(const weir_pending_list *list);
 
-/* Enters work, and drops the entries that it makes needless. */
-void weir_pending_add(weir_pending_list *record, weir_pending_entry entry);
+/* Returns a step that is not known to be over and is not on `except`, or else the zero mark. */
+weir_mark weir_pending_unfinished(const weir_pending_list *list, const weir_timeline *except);
 
-/* Marks found pending during one search, which spare it queries about later steps. */
-typedef struct weir_stalls {
-  weir_mark marks[8];
-  int count;
-} weir_stalls;
+/* Returns a step that is still pending on a CPU stream, or else the zero mark. */
+weir_mark weir_pending_on_cpu(const weir_pending_list *list);
 
-/* Tells whether no work on the memory is pending, other than on `except`, which may be NULL. */
-bool weir_pending_is_idle(const weir_pending_list *record, const weir_timeline *except,
-                          weir_stalls *stalls);
+/* Drops the entries whose work will never finish. */
+void weir_pending_drop_lost(weir_pending_list *list);
 
-/* Some work that is pending on a CPU stream, or the zero mark. */
-weir_mark weir_pending_cpu_work(const weir_pending_list *record);
-
-/* For a block's next user, to whom a loss of the old data is nothing. */
-void weir_pending_forget_data(weir_pending_list *record);
-
-/* Takes out one entry whose work is lost. False if there is none. */
-bool weir_pending_take_lost(weir_pending_list *record, weir_pending_entry *out);
+/* A set of marks that keeps only the latest one of each timeline. It needs no lock. */
+typedef WEIR_ARRAY(weir_mark, 4) weir_marks;
+weir_status weir_marks_add(weir_marks *marks, weir_mark mark);
 
 #endif

@@ -1,4 +1,5 @@
-#include "base.h"
+/* Error messages, and the few general helpers that base.h and array.h declare. */
+#include "array.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -28,7 +29,7 @@ const char *weir_status_name(weir_status status) {
 }
 
 weir_status weir_fail(weir_status status, const char *format, ...) {
-  char text[WEIR_MESSAGE_SIZE] = ""; /* the arguments may point into `message` */
+  char text[WEIR_MESSAGE_SIZE] = ""; /* The arguments may point into `message`. */
   va_list arguments;
   va_start(arguments, format);
   if (format) (void)vsnprintf(text, sizeof text, format, arguments);
@@ -87,12 +88,24 @@ weir_status weir_struct_write(const char *name, const void *value, size_t first_
   return WEIR_OK;
 }
 
+weir_status weir_array_grow(void *items, int *capacity, const void *first, size_t item_size,
+                            int64_t needed) {
+  void **old = items,
+       *grown = needed <= INT32_MAX / 2 ? malloc(2 * (size_t)needed * item_size) : NULL;
+  if (!grown) return WEIR_OUT_OF_MEMORY("a list");
+  memcpy(grown, *old, (size_t)*capacity * item_size);
+  if (*old != first) free(*old);
+  *old = grown;
+  *capacity = 2 * (int)needed;
+  return WEIR_OK;
+}
+
 bool weir_fold(const char *text, char *out, size_t size) {
   while (isspace((unsigned char)*text)) text++;
   size_t length = strlen(text);
   while (length > 0 && isspace((unsigned char)text[length - 1])) length--;
   if (length >= size) return false;
-  /* Not tolower, which follows the application's locale. */
+  /* tolower is avoided because it obeys the application's locale. */
   for (size_t i = 0; i < length; i++)
     out[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
   out[length] = '\0';

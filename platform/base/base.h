@@ -14,7 +14,7 @@
     if (tried_ != WEIR_OK) return tried_;                                                          \
   } while (0)
 
-/* weir_fail, in a form whose result the compiler and the analyzer can see. */
+/* This is weir_fail in a form whose result the compiler and the analyzer can see. */
 #define WEIR_FAIL(status, ...) (weir_ignore(weir_fail(status, __VA_ARGS__)), (status))
 
 #define WEIR_REQUIRE(condition, ...)                                                               \
@@ -27,6 +27,9 @@
 #define WEIR_OUT_OF_MEMORY(what) WEIR_FAIL(WEIR_ERROR_NO_MEMORY, "out of host memory for %s", what)
 
 static inline void weir_ignore(weir_status status) { (void)status; }
+
+/* Returns the first of two statuses that is a failure. */
+static inline weir_status weir_first_error(weir_status a, weir_status b) { return a ? a : b; }
 
 static inline int64_t weir_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t weir_max(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -50,8 +53,13 @@ void weir_failure_keep(weir_failure *failure, weir_status status);
 /* Makes the kept failure this thread's, and returns its status. */
 weir_status weir_failure_raise(const weir_failure *failure);
 
-/* Copies a caller's struct that starts with its size over the zeroed `known_size` bytes at `out`.
- * NULL gives zeros. Refuses a size below `first_size`, and newer fields that are set. */
+/* The size of a struct when `field` was its last. A released size never changes. */
+#define WEIR_SIZE_THROUGH(type, field)                                                             \
+  ((offsetof(type, field) + sizeof(((type *)0)->field) + 7) / 8 * 8)
+
+/* Copies a caller's struct, which starts with its size, to the `known_size` bytes at `out`. Fields
+ * that the caller lacks become zero. Refuses a size below `first_size`, and unknown fields that are
+ * set. */
 weir_status weir_struct_read(const char *name, const void *given, size_t first_size,
                              size_t known_size, void *out);
 
@@ -59,7 +67,7 @@ weir_status weir_struct_read(const char *name, const void *given, size_t first_s
 weir_status weir_struct_write(const char *name, const void *value, size_t first_size,
                               size_t known_size, void *out);
 
-/* The text without the spaces around it, in lower case. False if it needs `size` bytes or more. */
+/* Copies the text in lower case, without the spaces around it. Returns false if it doesn't fit. */
 bool weir_fold(const char *text, char *out, size_t size);
 
 /* Nanoseconds on the monotonic clock. */

@@ -1,3 +1,4 @@
+/* Reads, names and checks places. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+/* The library's lock, its behaviour across fork, and how threads start and pause. */
 #include "process.h"
 
 #include <sched.h>
@@ -22,7 +23,7 @@ static void enter_child(void) {
   weir_unlock();
 }
 
-/* Holding the lock across fork gives the child consistent books. */
+/* The lock is held across a fork, so that the child never sees shared state half changed. */
 __attribute__((constructor)) static void watch_forks(void) {
   pthread_atfork(weir_lock, weir_unlock, enter_child);
 }

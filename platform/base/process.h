@@ -8,7 +8,7 @@
 
 #include "base.h"
 
-/* One lock guards the bookkeeping that streams share: buffers' records, caches and slots. Nobody
+/* One lock guards the state that streams share: pending lists, caches and staging slots. Nobody
  * holds it while waiting for work or running a user's code. */
 void weir_lock(void);
 void weir_unlock(void);
@@ -29,7 +29,7 @@ weir_status weir_may_wait_for(const char *what);
 /* Starts a detached thread that takes no signals. */
 weir_status weir_thread_start(void *(*main)(void *), void *argument);
 
-/* One pause of a polling loop that began at `since`: a yield at first, then a short sleep. */
+/* Pauses a polling loop that began at `since`. It yields at first, and later sleeps briefly. */
 void weir_pause(int64_t since);
 
 #endif

@@ -1,3 +1,4 @@
+/* Passes named ranges to NVTX, in builds that have it. */
 #include "trace.h"
 
 #if WEIR_HAVE_CUDA
@@ -7,7 +8,7 @@
 static void initialize(void) { nvtxInitialize(NULL); }
 
 void weir_trace_begin(const char *name) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT; /* NVTX's own first call races */
+  static pthread_once_t once = PTHREAD_ONCE_INIT; /* NVTX's own set-up isn't thread-safe. */
   pthread_once(&once, initialize);
   nvtxRangePushA(name);
 }

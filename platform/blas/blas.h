@@ -2,22 +2,14 @@
 #ifndef WEIR_BLAS_H
 #define WEIR_BLAS_H
 
-#include <weir/status.h>
+#include <weir/stream.h>
 
-/* A cuBLAS handle with its workspace, for one stream at a time. */
-typedef struct weir_blas weir_blas;
+/* Lends the stream's cublasHandle_t, with its stream, workspace and modes set anew, since an
+ * earlier launcher may have changed them. The caller is launching on the stream, with its device
+ * current. */
+weir_status weir_blas_handle(const weir_stream *stream, void **handle);
 
-/* Takes a cached one, or makes one. `device` is current. `stream` may be capturing. */
-weir_status weir_blas_acquire(int device, void *stream, weir_blas **out);
-
-/* Lends the cublasHandle_t, with its stream, workspace, pointer mode and math mode set anew, since
- * an earlier launcher may have changed them. */
-weir_status weir_blas_handle(weir_blas *blas, void **handle);
-
-/* Caches it, once all the work that used it is done. NULL is ignored. */
-void weir_blas_release(weir_blas *blas);
-
-/* Destroys the cached ones, which waits for the device, and frees their workspaces to its pool. */
+/* Destroys the handles that no stream uses any more, which waits for the device. */
 void weir_blas_trim(int device);
 
 typedef enum weir_gemm_type {

@@ -1,91 +1,88 @@
-/* The cache of cuBLAS handles, which are slow to make and stall the device when destroyed. */
-#include "blas.h"
-
-#include "base/base.h"
-#include "cuda/driver.h"
-
-#include <pthread.h>
+/* Keeps cuBLAS handles, which are slow to make and stall the device when destroyed. A handle serves
+ * one timeline, and passes to another once that one is closed and its work is done. */
 #include <stdlib.h>
+
+#include "blas.h"
+#include "stream/stream.h"
 
 #define WORKSPACE_BYTES ((size_t)(32 * WEIR_MIB))
 
-struct weir_blas {
-  int device;
-  void *handle;
-  void *stream;
-  void *workspace;
-  void *allocator; /* the workspace's own stream: on a capturing one, the graph would own it */
-  weir_blas *next;
-};
+typedef struct entry {
+  weir_timeline *timeline;
+  void *handle, *workspace;
+  struct entry *next;
+} entry;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static weir_blas *cached[WEIR_MAX_DEVICES];
+/* Each GPU's handles. The library's lock guards the lists. */
+static entry *entries[WEIR_MAX_DEVICES];
 
-static weir_blas *take_cached(int device) {
-  pthread_mutex_lock(&lock);
-  weir_blas *blas = cached[device];
-  if (blas) cached[device] = blas->next;
-  pthread_mutex_unlock(&lock);
-  return blas;
+static bool is_spare(const entry *item) {
+  return item->timeline->owner == 0 &&
+         weir_mark_progress(weir_timeline_end(item->timeline)) == WEIR_DONE;
 }
 
-static void destroy(weir_blas *blas) {
-  if (blas->handle) weir_cublas_destroy(blas->handle);
-  if (blas->workspace) {
-    weir_ignore(weir_driver.free(blas->device, blas->allocator, blas->workspace));
-    weir_ignore(weir_driver.stream_synchronize(blas->device, blas->allocator));
-  }
-  if (blas->allocator) weir_driver.stream_destroy(blas->device, blas->allocator);
-  free(blas);
+/* Asks the driver about the work of closed timelines, which it can't do under the lock. */
+static void poll_closed(int device) {
+  weir_mark ends[16];
+  int count = 0;
+  weir_lock();
+  for (const entry *item = entries[device]; item && count < 16; item = item->next)
+    if (item->timeline->owner == 0) ends[count++] = weir_timeline_end(item->timeline);
+  weir_unlock();
+  while (count > 0) weir_mark_poll(ends[--count]);
 }
 
-static weir_status equip(weir_blas *blas) {
-  int device = blas->device;
+/* Unlinks the timeline's own entry, or a spare one if `timeline` is NULL. */
+static entry *take(int device, const weir_timeline *timeline) {
+  if (!timeline) poll_closed(device);
+  weir_lock();
+  entry **link = &entries[device];
+  while (*link && !(timeline ? (*link)->timeline == timeline : is_spare(*link)))
+    link = &(*link)->next;
+  entry *item = *link;
+  if (item) *link = item->next;
+  weir_unlock();
+  return item;
+}
+
+static void destroy(int device, entry *item) {
+  void *service = weir_device_get(device)->service->handle;
+  if (item->handle) weir_cublas_destroy(item->handle);
+  if (item->workspace) weir_ignore(weir_driver.free(device, service, item->workspace));
+  free(item);
+}
+
+static weir_status equip(int device, entry *item) {
+  void *service = weir_device_get(device)->service->handle;
   WEIR_TRY(weir_cublas_load());
-  WEIR_TRY(weir_driver.stream_create(device, WEIR_PRIORITY_NORMAL, &blas->allocator));
-  WEIR_TRY(weir_driver.allocate(device, blas->allocator, WORKSPACE_BYTES, &blas->workspace));
-  WEIR_TRY(weir_driver.stream_synchronize(device, blas->allocator));
-  return weir_cublas_create(device, &blas->handle);
+  WEIR_TRY(weir_driver.allocate(device, service, WORKSPACE_BYTES, &item->workspace));
+  WEIR_TRY(weir_driver.stream_synchronize(device, service));
+  return weir_cublas_create(device, &item->handle);
 }
 
-static weir_status create(int device, weir_blas **out) {
-  weir_blas *blas = calloc(1, sizeof *blas);
-  if (!blas) return WEIR_OUT_OF_MEMORY("a cuBLAS handle");
-  blas->device = device;
-  weir_status status = equip(blas);
+weir_status weir_blas_handle(const weir_stream *stream, void **handle) {
+  int device = stream->place.device;
+  entry *item = take(device, stream->timeline);
+  if (!item) item = take(device, NULL);
+  if (!item) item = calloc(1, sizeof *item);
+  if (!item) return WEIR_OUT_OF_MEMORY("a cuBLAS handle");
+  weir_status status = item->handle ? WEIR_OK : equip(device, item);
   if (status != WEIR_OK) {
-    destroy(blas);
+    destroy(device, item);
     return status;
   }
-  *out = blas;
-  return WEIR_OK;
-}
-
-weir_status weir_blas_acquire(int device, void *stream, weir_blas **out) {
-  weir_blas *blas = take_cached(device);
-  if (!blas) WEIR_TRY(create(device, &blas));
-  blas->stream = stream;
-  *out = blas;
-  return WEIR_OK;
-}
-
-weir_status weir_blas_handle(weir_blas *blas, void **handle) {
-  WEIR_TRY(weir_cublas_bind(blas->handle, blas->stream, blas->workspace, WORKSPACE_BYTES));
-  *handle = blas->handle;
-  return WEIR_OK;
-}
-
-void weir_blas_release(weir_blas *blas) {
-  if (!blas) return;
-  pthread_mutex_lock(&lock);
-  blas->next = cached[blas->device];
-  cached[blas->device] = blas;
-  pthread_mutex_unlock(&lock);
+  weir_lock();
+  item->timeline = stream->timeline;
+  item->next = entries[device];
+  entries[device] = item;
+  weir_unlock();
+  *handle = item->handle;
+  return weir_cublas_bind(item->handle, stream->handle, item->workspace, WORKSPACE_BYTES);
 }
 
 void weir_blas_trim(int device) {
   void *previous;
   if (weir_driver.enter(device, &previous) != WEIR_OK) return;
-  for (weir_blas *blas; (blas = take_cached(device)) != NULL;) destroy(blas);
+  for (entry *item; (item = take(device, NULL));) destroy(device, item);
   weir_driver.leave(device, previous);
 }

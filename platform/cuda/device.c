@@ -1,10 +1,11 @@
+/* Finds the GPUs, starts each on first use, and gives them access to each other. */
 #include "device.h"
 
 #include "stream/stream.h"
 
-enum { PEER_UNKNOWN, PEER_REACHABLE, PEER_APART };
+enum { PEER_UNKNOWN, PEER_APART, PEER_REACHABLE, PEER_CONNECTED };
 
-/* Not the library's lock: starting CUDA takes long, and CPU work must go on meanwhile. */
+/* Starting CUDA takes long and CPU work must go on meanwhile, so it has a lock of its own. */
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint first_use; /* 1 + the generation that first called the driver */
 static atomic_int device_count;
@@ -39,15 +40,18 @@ int weir_device_count(void) {
   return weir_device_discover(&count) == WEIR_OK ? count : 0;
 }
 
-/* Can be tried again after a failure. */
+/* This can be tried again after a failure. */
 static weir_status start(weir_place place) {
   weir_device *device = &devices[place.device];
   if (device->info.memory == 0) WEIR_TRY(weir_driver.start(place.device, &device->info));
   for (const weir_kernel_list *list = preloads; list; list = list->next)
     for (size_t i = 0; i < list->count; i++)
       WEIR_TRY(weir_driver.load(place.device, list->kernels[i]));
-  if (!device->whole) WEIR_TRY(weir_stream_adopt(place, WEIR_WHOLE_DEVICE, &device->whole));
-  WEIR_TRY(weir_stream_make(place, WEIR_PRIORITY_NORMAL, &device->service));
+  if (!device->fence)
+    WEIR_TRY(weir_stream_make(WEIR_STREAM_FENCE, place, WEIR_PRIORITY_NORMAL, WEIR_WHOLE_DEVICE,
+                              &device->fence));
+  WEIR_TRY(
+      weir_stream_make(WEIR_STREAM_OWNED, place, WEIR_PRIORITY_NORMAL, NULL, &device->service));
   started[place.device] = true;
   return WEIR_OK;
 }
@@ -70,30 +74,21 @@ weir_status weir_device_any(int *device) {
   return weir_place_start(weir_cuda(*device));
 }
 
-weir_status weir_device_connect(int device, int peer, bool *reachable) {
+weir_status weir_device_can_reach(int device, int peer, bool *reachable) {
   atomic_char *state = &peers[device][peer];
   if (*state == PEER_UNKNOWN) {
-    WEIR_TRY(weir_place_start(weir_cuda(device)));
-    WEIR_TRY(weir_place_start(weir_cuda(peer)));
-    pthread_mutex_lock(&starting);
-    weir_status status = WEIR_OK;
-    if (*state == PEER_UNKNOWN &&
-        (status = weir_driver.connect(device, peer, reachable)) == WEIR_OK)
-      *state = *reachable ? PEER_REACHABLE : PEER_APART;
-    pthread_mutex_unlock(&starting);
-    WEIR_TRY(status);
+    WEIR_TRY(weir_driver.can_reach(device, peer, reachable));
+    atomic_compare_exchange_strong(state, &(char){PEER_UNKNOWN},
+                                   *reachable ? PEER_REACHABLE : PEER_APART);
   }
-  *reachable = *state == PEER_REACHABLE;
+  *reachable = *state >= PEER_REACHABLE;
   return WEIR_OK;
 }
 
-weir_status weir_device_synchronize(weir_place place) {
-  WEIR_TRY(weir_place_start(place));
-  WEIR_TRY(weir_may_wait_for("the whole device"));
-  if (weir_is_gpu(place)) {
-    WEIR_TRY(weir_stream_check(devices[place.device].whole));
-    WEIR_TRY(weir_driver.synchronize(place.device));
-  }
-  weir_status status = weir_timelines_finish(weir_is_gpu(place) ? place.device : WEIR_HOST);
-  return weir_after_wait(status);
+weir_status weir_device_connect(int device, int peer) {
+  if (peers[device][peer] == PEER_CONNECTED) return WEIR_OK;
+  WEIR_TRY(weir_place_start(weir_cuda(peer)));
+  WEIR_TRY(weir_driver.connect(device, peer));
+  peers[device][peer] = PEER_CONNECTED;
+  return WEIR_OK;
 }

@@ -11,9 +11,8 @@
 
 #include <weir/event.h>
 
-/* As the stream of `event_record`: all that is queued on the device. As the stream of
- * `stream_wait`: all later work on the device. Either fails during any capture on the device, and
- * invalidates that capture. */
+/* An event that is recorded on this stream comes after all that is queued on the device, and when
+ * this stream waits, so does all later work. Either use invalidates any capture on the device. */
 #define WEIR_WHOLE_DEVICE ((void *)-1)
 
 typedef struct weir_device_info {
@@ -47,8 +46,9 @@ typedef struct weir_driver_table {
   weir_status (*enter)(int device, void **previous);
   void (*leave)(int device, void *previous);
   weir_status (*synchronize)(int device);
-  /* Lets work on `device` reach the pool memory of `peer`, if the hardware can. */
-  weir_status (*connect)(int device, int peer, bool *reachable);
+  /* `connect` lets work on `device` reach the pool of `peer`, if `can_reach` said that it can. */
+  weir_status (*can_reach)(int device, int peer, bool *reachable);
+  weir_status (*connect)(int device, int peer);
   /* Where an address lives. Memory that CUDA doesn't know is at the CPU place. */
   weir_status (*locate)(int device, const void *address, weir_place *place);
 

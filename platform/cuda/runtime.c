@@ -34,7 +34,7 @@ static bool is_sticky(cudaError_t error) {
 static weir_status translate(int result, int device, const char *call) {
   cudaError_t error = (cudaError_t)result;
   if (error == cudaSuccess) return WEIR_OK;
-  (void)cudaGetLastError(); /* or an application that shares this runtime would find it */
+  (void)cudaGetLastError(); /* An application that shares this runtime must not find it. */
   weir_status status = is_sticky(error)                     ? WEIR_ERROR_DEVICE_LOST
                        : error == cudaErrorMemoryAllocation ? WEIR_ERROR_NO_MEMORY
                                                             : WEIR_ERROR_CUDA;
@@ -42,8 +42,7 @@ static weir_status translate(int result, int device, const char *call) {
                    device, cudaGetErrorString(error), result);
 }
 
-/* Switches contexts, not devices: cudaSetDevice would make a context on the device it returns to.
- */
+/* cudaSetDevice is avoided because it would make a context on the device that it returns to. */
 static weir_status switch_to(int device, CUcontext *previous) {
   CUresult result = cu.get_current(previous);
   if (result == CUDA_SUCCESS && *previous != contexts[device])
@@ -81,7 +80,7 @@ static void leave(int device, void *previous) {
   switch_back(device, previous);                                                                   \
   return status
 
-/* The same, for the calls that need relaxed mode. */
+/* Does the same for a call that would otherwise invalidate another thread's capture. */
 #define RETURN_RELAXED(call)                                                                       \
   void *previous;                                                                                  \
   WEIR_TRY(enter(device, &previous));                                                              \
@@ -162,18 +161,17 @@ static weir_status start(int device, weir_device_info *info) {
 
 static weir_status synchronize(int device) { RETURN_ON_DEVICE(cudaDeviceSynchronize()); }
 
-static cudaError_t enable_peer_access(int device, int peer, bool *reachable) {
+static weir_status can_reach(int device, int peer, bool *reachable) {
   int possible = 0;
   cudaError_t error = cudaDeviceCanAccessPeer(&possible, device, peer);
-  struct cudaMemAccessDesc access = {{cudaMemLocationTypeDevice, device},
-                                     cudaMemAccessFlagsProtReadWrite};
-  if (!error && possible) error = cudaMemPoolSetAccess(pools[peer], &access, 1);
   *reachable = possible;
-  return error;
+  return translate(error, device, "cudaDeviceCanAccessPeer");
 }
 
-static weir_status connect(int device, int peer, bool *reachable) {
-  RETURN_RELAXED(enable_peer_access(device, peer, reachable));
+static weir_status connect(int device, int peer) {
+  struct cudaMemAccessDesc access = {{cudaMemLocationTypeDevice, device},
+                                     cudaMemAccessFlagsProtReadWrite};
+  RETURN_RELAXED(cudaMemPoolSetAccess(pools[peer], &access, 1));
 }
 
 static cudaError_t locate_pointer(const void *address, weir_place *place) {
@@ -371,6 +369,7 @@ const weir_driver_table weir_driver = {
     .enter = enter,
     .leave = leave,
     .synchronize = synchronize,
+    .can_reach = can_reach,
     .connect = connect,
     .locate = locate,
     .stream_create = stream_create,

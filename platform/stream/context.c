@@ -1,3 +1,4 @@
+/* Contexts, each device's default one, and each thread's current ones. */
 #include <stdlib.h>
 #include <weir/context.h>
 
@@ -108,9 +109,4 @@ weir_place weir_context_place(const weir_context *context) {
 
 weir_stream *weir_context_stream(const weir_context *context) {
   return context ? context->stream : NULL;
-}
-
-weir_status weir_context_synchronize(weir_context *context) {
-  WEIR_NOT_NULL(context);
-  return weir_stream_synchronize(context->stream);
 }

@@ -1,4 +1,4 @@
-/* An event is a mark. One with flags on a GPU also has a CUDA event of its own. */
+/* The public events. Each holds a mark, and one with flags on a GPU also has its own CUDA event. */
 #include <stdlib.h>
 
 #include "stream.h"
@@ -10,10 +10,10 @@ struct weir_event {
   weir_place place;
   unsigned flags, generation;
   void *handle;
-  pthread_mutex_t lock; /* the fields below */
+  pthread_mutex_t lock; /* This guards the fields below. */
   weir_mark mark;
   uint64_t records;
-  int64_t time; /* when a CPU stream reached the last record */
+  int64_t time; /* When a CPU stream reached the last record. */
 };
 
 static weir_status make(weir_place place, unsigned flags, const weir_event_handle *imported,
@@ -81,6 +81,7 @@ static weir_mark last_mark(weir_event *event) {
   return mark;
 }
 
+/* A CPU stream notes the time of an event by running this task. */
 typedef struct stamp {
   weir_task task;
   weir_event *event;
@@ -120,7 +121,7 @@ weir_status weir_event_record(weir_event *event, weir_stream *stream) {
                "an event of %s can't be recorded on a stream of %s",
                weir_place_name(event->place).text, weir_place_name(stream->place).text);
   WEIR_TRY(weir_stream_check(stream));
-  bool stamped = stream->queue && (event->flags & WEIR_EVENT_TIMING);
+  bool stamped = stream->kind == WEIR_STREAM_CPU && (event->flags & WEIR_EVENT_TIMING);
   if (stamped) WEIR_TRY(weir_queue_prepare(stream->queue));
   pthread_mutex_lock(&event->lock);
   weir_status status = record_locked(event, stream, stamped);
@@ -135,11 +136,10 @@ weir_status weir_event_query(weir_event *event, bool *done) {
   return weir_mark_query(last_mark(event), done);
 }
 
-weir_status weir_event_synchronize(weir_event *event) {
+weir_status weir_event_finish(weir_event *event) {
   WEIR_TRY(check(event));
-  return weir_after_wait(event->handle
-                             ? weir_driver.event_synchronize(event->place.device, event->handle)
-                             : weir_mark_wait(last_mark(event)));
+  if (event->handle) return weir_driver.event_synchronize(event->place.device, event->handle);
+  return weir_mark_wait(last_mark(event));
 }
 
 static weir_status read_time(weir_event *event, const char *name, int64_t *time) {
@@ -178,7 +178,7 @@ weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event) {
   if (!(event->flags & WEIR_EVENT_INTERPROCESS))
     return weir_stream_wait_mark(stream, last_mark(event));
   /* Another process may have made the last record, which no mark of ours knows. */
-  if (stream->queue) return weir_event_synchronize(event);
+  if (stream->kind == WEIR_STREAM_CPU) return weir_event_finish(event);
   return weir_driver.stream_wait(stream->place.device, stream->handle, event->handle);
 }
 

@@ -7,22 +7,22 @@
 
 enum { FIRST_CAPACITY = 64 };
 
-typedef struct weir_point {
+typedef struct weir_step_event {
   void *event;
   uint64_t step;
-  atomic_int users; /* the ring, and each driver call in progress on the event */
-} weir_point;
+  atomic_int users; /* Counts the ring, and each driver call in progress on the event. */
+} weir_step_event;
 
-static void drop(const weir_timeline *timeline, weir_point *point) {
+static void drop(const weir_timeline *timeline, weir_step_event *point) {
   if (--point->users > 0) return;
   weir_driver.event_destroy(timeline->device, point->event);
   free(point);
 }
 
-/* Keeps a mark's event from being recorded again. NULL if the mark is known to be done. */
-static weir_point *take(weir_mark mark) {
+/* Keeps a mark's event from being recorded again. Returns NULL if the mark is known to be done. */
+static weir_step_event *take(weir_mark mark) {
   weir_timeline *timeline = mark.timeline;
-  weir_point *point = NULL;
+  weir_step_event *point = NULL;
   pthread_mutex_lock(&timeline->lock);
   if (mark.step > timeline->completed) {
     point = timeline->ring[mark.step % timeline->capacity];
@@ -37,7 +37,7 @@ void weir_mark_complete(weir_mark mark) {
   for (uint64_t known = timeline->completed; known < mark.step;)
     if (atomic_compare_exchange_weak(&timeline->completed, &known, mark.step)) break;
   if (timeline->device != WEIR_HOST) return;
-  pthread_mutex_lock(&timeline->lock); /* a waiter has either seen the step, or is asleep */
+  pthread_mutex_lock(&timeline->lock); /* Now a waiter has either seen the step, or is asleep. */
   pthread_mutex_unlock(&timeline->lock);
   pthread_cond_broadcast(&timeline->advanced);
 }
@@ -61,7 +61,7 @@ weir_status weir_mark_query(weir_mark mark, bool *done) {
   if (progress == WEIR_LOST) return why_lost(mark.timeline);
   bool finished = progress == WEIR_DONE;
   if (!finished && mark.timeline->device != WEIR_HOST) {
-    weir_point *point = take(mark);
+    weir_step_event *point = take(mark);
     finished = !point;
     if (point) {
       weir_status status = weir_driver.event_query(mark.timeline->device, point->event, &finished);
@@ -92,7 +92,7 @@ static weir_status wait_for_cpu(weir_mark mark) {
 }
 
 static weir_status wait_for_gpu(weir_mark mark) {
-  weir_point *point = take(mark);
+  weir_step_event *point = take(mark);
   if (!point) return WEIR_OK;
   int device = mark.timeline->device;
   weir_status status = weir_driver.event_synchronize(device, point->event);
@@ -118,7 +118,7 @@ weir_status weir_mark_wait_on_gpu(weir_mark mark, int device, void *stream) {
   weir_progress progress = again ? weir_mark_poll(mark) : weir_mark_progress(mark);
   if (progress != WEIR_PENDING) return progress == WEIR_DONE ? WEIR_OK : why_lost(mark.timeline);
   if (!again) atomic_store_explicit(&mark.timeline->awaited, mark.step, memory_order_relaxed);
-  weir_point *point = take(mark);
+  weir_step_event *point = take(mark);
   if (!point) return WEIR_OK;
   weir_status status = weir_driver.stream_wait(device, stream, point->event);
   drop(mark.timeline, point);
@@ -127,10 +127,10 @@ weir_status weir_mark_wait_on_gpu(weir_mark mark, int device, void *stream) {
 
 static weir_status grow(weir_timeline *timeline) {
   size_t capacity = timeline->capacity ? 2 * timeline->capacity : FIRST_CAPACITY;
-  weir_point **ring = calloc(capacity, sizeof(weir_point *));
+  weir_step_event **ring = calloc(capacity, sizeof(weir_step_event *));
   if (!ring) return WEIR_OUT_OF_MEMORY("a stream's events");
   pthread_mutex_lock(&timeline->lock);
-  weir_point **old = timeline->ring;
+  weir_step_event **old = timeline->ring;
   for (size_t i = 0; i < timeline->capacity; i++)
     if (old[i]) ring[old[i]->step % capacity] = old[i];
   timeline->ring = ring;
@@ -149,14 +149,15 @@ static weir_status make_room(weir_timeline *timeline, uint64_t step) {
   return done ? WEIR_OK : grow(timeline);
 }
 
-static weir_status claim_point(weir_timeline *timeline, uint64_t step, weir_point **out) {
+static weir_status event_for(weir_timeline *timeline, uint64_t step, weir_step_event **out) {
   WEIR_TRY(make_room(timeline, step));
-  weir_point **entry = &timeline->ring[step % timeline->capacity];
-  pthread_mutex_lock(&timeline->lock); /* a take that began before the step completed has ended */
-  weir_point *point = *entry;
+  weir_step_event **entry = &timeline->ring[step % timeline->capacity];
+  pthread_mutex_lock(
+      &timeline->lock); /* Any `take` of the entry's old step has now counted itself. */
+  weir_step_event *point = *entry;
   pthread_mutex_unlock(&timeline->lock);
   if (!point || point->users > 1) {
-    weir_point *fresh = malloc(sizeof *fresh);
+    weir_step_event *fresh = malloc(sizeof *fresh);
     if (!fresh) return WEIR_OUT_OF_MEMORY("an event");
     weir_status status = weir_driver.event_create(timeline->device, 0, &fresh->event);
     if (status != WEIR_OK) {
@@ -175,13 +176,10 @@ static weir_status claim_point(weir_timeline *timeline, uint64_t step, weir_poin
 weir_status weir_timeline_record(weir_timeline *timeline, void *stream, weir_mark *out) {
   pthread_mutex_lock(&timeline->recording);
   uint64_t step = timeline->issued + 1;
-  weir_point *point;
-  weir_status status = claim_point(timeline, step, &point);
+  weir_step_event *point;
+  weir_status status = event_for(timeline, step, &point);
   if (status == WEIR_OK) status = weir_driver.event_record(timeline->device, point->event, stream);
-  if (status == WEIR_OK) {
-    atomic_store_explicit(&timeline->issued, step, memory_order_release);
-    *out = (weir_mark){timeline, step};
-  }
+  if (status == WEIR_OK) *out = weir_timeline_advance(timeline);
   pthread_mutex_unlock(&timeline->recording);
   return status;
 }

@@ -1,3 +1,4 @@
+/* Runs a CPU stream's tasks in order, on a thread that starts with the first task. */
 #include "queue.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ weir_status weir_queue_create(weir_timeline *timeline, weir_queue **out) {
   return WEIR_OK;
 }
 
-/* NULL once the queue is closed and empty. */
+/* Returns NULL once the queue is closed and empty. */
 static weir_task *next_task(weir_queue *queue) {
   pthread_mutex_lock(&queue->lock);
   while (!queue->first && !queue->closed) pthread_cond_wait(&queue->changed, &queue->lock);
@@ -51,7 +52,7 @@ static void *work(void *argument) {
 
 void weir_queue_close(weir_queue *queue) {
   if (queue->timeline->generation != weir_generation) {
-    free(queue); /* its worker stayed in the parent, perhaps holding the lock */
+    free(queue); /* Its worker stayed in the parent, and may have held the lock. */
     return;
   }
   pthread_mutex_lock(&queue->lock);
@@ -78,7 +79,7 @@ weir_mark weir_queue_submit(weir_queue *queue, weir_task *task) {
   pthread_mutex_lock(&queue->lock);
   *queue->end = task;
   queue->end = &task->next;
-  weir_mark mark = {queue->timeline, ++queue->timeline->issued};
+  weir_mark mark = weir_timeline_advance(queue->timeline);
   pthread_cond_signal(&queue->changed);
   pthread_mutex_unlock(&queue->lock);
   return mark;

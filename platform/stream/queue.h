@@ -7,7 +7,7 @@
 typedef struct weir_queue weir_queue;
 
 typedef struct weir_task {
-  void (*run)(struct weir_task *task); /* frees the task */
+  void (*run)(struct weir_task *task); /* It also frees the task. */
   struct weir_task *next;
 } weir_task;
 
@@ -19,7 +19,7 @@ void weir_queue_close(weir_queue *queue);
 /* Starts the worker on first use, and waits while the queue is full. */
 weir_status weir_queue_prepare(weir_queue *queue);
 
-/* Can't fail after weir_queue_prepare. */
+/* Adds a task and returns its step. It can't fail once weir_queue_prepare has succeeded. */
 weir_mark weir_queue_submit(weir_queue *queue, weir_task *task);
 
 #endif

@@ -1,131 +1,129 @@
-/* The set of timelines: opening, reuse, and failures that wait to be reported. */
+/* Each device's timelines: opening and reusing them, and waiting for all of them. */
 #include "timeline.h"
 
 #include <stdlib.h>
 
-#include "blas/blas.h"
+/* Each device has one of these, the CPU first. The library's lock guards them. */
+static struct device_timelines {
+  TAILQ_HEAD(, weir_timeline) active, closed;
+  weir_failure orphan; /* A failure that was still unreported when its timeline was reused. */
+} devices[1 + WEIR_MAX_DEVICES];
 
-static weir_timeline *timelines;
+static uint64_t streams_opened, visits;
 
-/* For each device, the CPU first: a failure left unreported on a timeline that was then reused. */
-static weir_failure orphans[1 + WEIR_MAX_DEVICES];
-
-static bool is_spare(weir_timeline *timeline, int device) {
-  return !timeline->open && timeline->device == device && timeline->generation == weir_generation &&
-         weir_mark_poll(weir_timeline_end(timeline)) == WEIR_DONE;
+/* This also runs in a forked child, where the parent's timelines are of no use. */
+static void forget_timelines(void) {
+  for (int i = 0; i <= WEIR_MAX_DEVICES; i++) {
+    TAILQ_INIT(&devices[i].active);
+    TAILQ_INIT(&devices[i].closed);
+  }
 }
 
-static void return_blas(weir_timeline *timeline) {
-  if (timeline->blas) weir_blas_release(timeline->blas);
-  timeline->blas = NULL;
+__attribute__((constructor(102))) static void watch_forks(void) {
+  forget_timelines();
+  pthread_atfork(NULL, NULL, forget_timelines);
 }
 
-static weir_timeline *add(int device) {
-  weir_timeline *timeline = calloc(1, sizeof *timeline);
-  if (!timeline) return NULL;
-  timeline->device = device;
-  timeline->generation = weir_generation;
-  pthread_mutex_init(&timeline->recording, NULL);
-  pthread_mutex_init(&timeline->lock, NULL);
-  pthread_cond_init(&timeline->advanced, NULL);
-  timeline->next = timelines;
-  return timelines = timeline;
+/* Looks at the oldest closed timeline alone, and sends it to the back if it is still busy. */
+static weir_timeline *reuse(struct device_timelines *device) {
+  weir_lock();
+  weir_timeline *timeline = TAILQ_FIRST(&device->closed);
+  if (timeline) TAILQ_REMOVE(&device->closed, timeline, closed_link);
+  weir_unlock();
+  if (!timeline || weir_mark_poll(weir_timeline_end(timeline)) == WEIR_DONE) return timeline;
+  weir_timeline_close(timeline);
+  return NULL;
 }
 
 weir_status weir_timeline_open(int device, weir_timeline **out) {
-  weir_lock();
-  weir_timeline *timeline = timelines;
-  while (timeline && !is_spare(timeline, device)) timeline = timeline->next;
-  if (!timeline) timeline = add(device);
-  if (timeline) {
-    timeline->open = true;
-    weir_failure_keep(&orphans[1 + device], weir_timeline_report(timeline));
+  weir_timeline *timeline = reuse(&devices[1 + device]);
+  if (!timeline) {
+    if (!(timeline = calloc(1, sizeof *timeline))) return WEIR_OUT_OF_MEMORY("a stream");
+    timeline->device = device;
+    timeline->generation = weir_generation;
+    pthread_mutex_init(&timeline->recording, NULL);
+    pthread_mutex_init(&timeline->lock, NULL);
+    pthread_cond_init(&timeline->advanced, NULL);
   }
+  weir_lock();
+  timeline->owner = ++streams_opened;
+  weir_failure_keep(&devices[1 + device].orphan, weir_timeline_report(timeline));
   weir_unlock();
-  if (!timeline) return WEIR_OUT_OF_MEMORY("a stream");
-  return_blas(timeline);
   *out = timeline;
   return WEIR_OK;
 }
 
 void weir_timeline_close(weir_timeline *timeline) {
+  if (timeline->generation != weir_generation) return;
   weir_lock();
-  timeline->open = false;
+  timeline->owner = 0;
+  TAILQ_INSERT_TAIL(&devices[1 + timeline->device].closed, timeline, closed_link);
   weir_unlock();
 }
 
+static void activate(weir_timeline *timeline) {
+  if (timeline->active) return;
+  weir_lock();
+  if (!atomic_exchange(&timeline->active, true)) {
+    timeline->visited = visits;
+    TAILQ_INSERT_TAIL(&devices[1 + timeline->device].active, timeline, active_link);
+  }
+  weir_unlock();
+}
+
+weir_mark weir_timeline_advance(weir_timeline *timeline) {
+  weir_mark mark = {timeline, ++timeline->issued};
+  activate(timeline);
+  return mark;
+}
+
 void weir_timeline_note(weir_timeline *timeline, weir_status status) {
+  if (status == WEIR_OK) return;
   pthread_mutex_lock(&timeline->lock);
   weir_failure_keep(&timeline->unreported, status);
   pthread_mutex_unlock(&timeline->lock);
-}
-
-/* The latest step that was followed on one other timeline, or 0 once its loss was reported. */
-typedef struct weir_leader {
-  weir_mark mark;
-  struct weir_leader *next;
-} weir_leader;
-
-weir_status weir_timeline_follow(weir_timeline *timeline, weir_mark mark) {
-  pthread_mutex_lock(&timeline->lock);
-  weir_leader *leader = timeline->leaders;
-  while (leader && leader->mark.timeline != mark.timeline) leader = leader->next;
-  if (!leader && (leader = malloc(sizeof *leader))) {
-    *leader = (weir_leader){mark, timeline->leaders};
-    timeline->leaders = leader;
-  }
-  if (leader && mark.step > leader->mark.step) leader->mark = mark;
-  pthread_mutex_unlock(&timeline->lock);
-  return leader ? WEIR_OK : WEIR_OUT_OF_MEMORY("a wait for another GPU");
-}
-
-bool weir_timeline_is_led(weir_timeline *timeline) {
-  bool pending = false;
-  pthread_mutex_lock(&timeline->lock);
-  for (weir_leader *leader = timeline->leaders; leader && !pending; leader = leader->next) {
-    weir_mark mark = leader->mark;
-    pthread_mutex_unlock(&timeline->lock);
-    pending = weir_mark_poll(mark) == WEIR_PENDING;
-    pthread_mutex_lock(&timeline->lock);
-  }
-  pthread_mutex_unlock(&timeline->lock);
-  return pending;
+  activate(timeline);
 }
 
 weir_status weir_timeline_report(weir_timeline *timeline) {
   pthread_mutex_lock(&timeline->lock);
-  for (weir_leader *leader = timeline->leaders; leader; leader = leader->next) {
-    weir_mark mark = leader->mark;
-    pthread_mutex_unlock(&timeline->lock);
-    weir_status status = weir_mark_poll(mark) == WEIR_LOST ? weir_mark_wait(mark) : WEIR_OK;
-    pthread_mutex_lock(&timeline->lock);
-    weir_failure_keep(&timeline->unreported, status);
-    if (status != WEIR_OK) leader->mark.step = 0;
-  }
   weir_status status = weir_failure_raise(&timeline->unreported);
   timeline->unreported.status = WEIR_OK;
   pthread_mutex_unlock(&timeline->lock);
   return status;
 }
 
-weir_status weir_timelines_finish(int device) {
-  weir_lock();
-  weir_timeline *first = timelines; /* the list only grows at its head */
-  weir_failure failure = orphans[1 + device];
-  orphans[1 + device].status = WEIR_OK;
-  weir_unlock();
-  for (weir_timeline *timeline = first; timeline; timeline = timeline->next) {
-    if (timeline->device != device || timeline->generation != weir_generation) continue;
-    WEIR_TRY(weir_mark_wait(weir_timeline_end(timeline)));
-    weir_failure_keep(&failure, weir_timeline_report(timeline));
-  }
-  return weir_failure_raise(&failure);
+/* Returns an active timeline that no thread has waited for since this visit began, or NULL. */
+static weir_timeline *unvisited(struct device_timelines *device, uint64_t visit) {
+  weir_timeline *timeline;
+  TAILQ_FOREACH (timeline, &device->active, active_link)
+    if (timeline->visited < visit) break;
+  return timeline;
 }
 
-void weir_timelines_trim(int device) {
+/* The flag is cleared before the check, so a step that is added meanwhile is never missed. */
+static void deactivate_if_done(weir_timeline *timeline) {
+  if (!atomic_exchange(&timeline->active, false)) return;
+  if (weir_mark_progress(weir_timeline_end(timeline)) == WEIR_PENDING)
+    timeline->active = true;
+  else
+    TAILQ_REMOVE(&devices[1 + timeline->device].active, timeline, active_link);
+}
+
+weir_status weir_timelines_finish(int device) {
+  struct device_timelines *self = &devices[1 + device];
   weir_lock();
-  for (weir_timeline *timeline = timelines; timeline; timeline = timeline->next)
-    if (is_spare(timeline, device)) return_blas(timeline);
+  weir_failure failure = self->orphan;
+  self->orphan.status = WEIR_OK;
+  uint64_t visit = ++visits;
+  for (weir_timeline *timeline; (timeline = unvisited(self, visit));) {
+    weir_unlock();
+    weir_failure_keep(&failure, weir_mark_wait(weir_timeline_end(timeline)));
+    weir_lock();
+    if (timeline->visited < visit) timeline->visited = visit;
+    deactivate_if_done(timeline);
+    weir_failure_keep(&failure, weir_timeline_report(timeline));
+  }
   weir_unlock();
-  weir_blas_trim(device);
+  return weir_failure_raise(&failure);
 }

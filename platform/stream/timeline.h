@@ -1,86 +1,84 @@
 /* A timeline numbers the steps of one stream's work, and a mark names one step. Timelines are never
  * freed, only reused once all their steps are done, so a mark is a plain value that stays
  * meaningful after its stream is gone. */
-#ifndef WEIR_TIMELINE_H
-#define WEIR_TIMELINE_H
+#ifndef WEIR_STREAM_TIMELINE_H
+#define WEIR_STREAM_TIMELINE_H
+
+#include <sys/queue.h>
 
 #include "base/process.h"
 
+/* The device number of the CPU's streams. */
 #define WEIR_HOST (-1)
 
 typedef struct weir_timeline {
-  int device; /* or WEIR_HOST */
+  int device;
   unsigned generation;
   _Atomic uint64_t issued, completed;
-  _Atomic uint64_t awaited; /* a hint: the latest step that a stream was made to wait for */
-  atomic_bool lost;         /* the unfinished steps will never finish */
-  struct weir_blas *blas;
+  _Atomic uint64_t awaited; /* The latest step that another stream was made to wait for. */
+  _Atomic uint64_t owner;   /* Identifies the stream that uses the timeline, or is 0. */
+  atomic_bool lost;         /* The unfinished steps will never finish. */
+  atomic_bool active;       /* A device's synchronize has something to wait for or report here. */
 
-  pthread_mutex_t recording; /* keeps steps in the stream's order */
-  pthread_mutex_t lock;      /* the fields below; never held across a driver call */
+  pthread_mutex_t recording; /* Keeps a GPU's steps in the stream's order. */
+  pthread_mutex_t lock; /* Guards the next five fields, and is never held across a driver call. */
   pthread_cond_t advanced;
-  struct weir_point **ring; /* a GPU's events, at step % capacity */
+  struct weir_step_event **ring; /* A GPU's events. That of a step is at step % capacity. */
   size_t capacity;
   weir_failure loss, unreported;
-  struct weir_leader *leaders; /* see weir_timeline_follow; only grows, at its head */
 
-  bool open; /* these two are under the library's lock */
-  struct weir_timeline *next;
+  /* These belong to timeline.c. */
+  uint64_t visited;
+  TAILQ_ENTRY(weir_timeline) active_link, closed_link;
 } weir_timeline;
 
-/* The zero mark is done. */
+/* The zero mark is always done. */
 typedef struct weir_mark {
   weir_timeline *timeline;
   uint64_t step;
 } weir_mark;
 
+/* A step is lost if its GPU failed, or if it was pending when this process was forked. */
 typedef enum weir_progress { WEIR_PENDING, WEIR_DONE, WEIR_LOST } weir_progress;
 
 weir_status weir_timeline_open(int device, weir_timeline **out);
 void weir_timeline_close(weir_timeline *timeline);
 
-/* Adds a step to a GPU timeline, after what is queued on `stream`. */
+/* Adds a step and returns it. The caller keeps other threads from adding one meanwhile. */
+weir_mark weir_timeline_advance(weir_timeline *timeline);
+
+/* Adds a step to a GPU's timeline, by recording an event after what is queued on `stream`. */
 weir_status weir_timeline_record(weir_timeline *timeline, void *stream, weir_mark *out);
 
-/* The last step so far. */
 static inline weir_mark weir_timeline_end(weir_timeline *timeline) {
   return (weir_mark){timeline, timeline->issued};
 }
 
-/* Notes that a mark's step, and so every earlier one, is done. */
-void weir_mark_complete(weir_mark mark);
-
-/* Notes that a GPU stream's work is fed by a mark of another GPU. Either GPU goes on if the other
- * is lost, so weir_timeline_report asks about the mark, and `is_led` tells if any is still pending.
- */
-weir_status weir_timeline_follow(weir_timeline *timeline, weir_mark mark);
-bool weir_timeline_is_led(weir_timeline *timeline);
-
-/* Keeps this thread's failure for the next weir_timeline_report. */
+/* `note` keeps this thread's failure, unless one is kept already. `report` returns it, once. */
 void weir_timeline_note(weir_timeline *timeline, weir_status status);
 weir_status weir_timeline_report(weir_timeline *timeline);
 
-/* Waits for all of a device's timelines, or the CPU's for WEIR_HOST, and reports for them. */
+/* Waits for the steps that a device's timelines have now, and reports their first failure. */
 weir_status weir_timelines_finish(int device);
 
-/* Frees the BLAS handles of a GPU's finished, closed timelines. */
-void weir_timelines_trim(int device);
-
-/* What is known without asking the driver. */
+/* Tells what is known of a mark without asking the driver. */
 static inline weir_progress weir_mark_progress(weir_mark mark) {
   const weir_timeline *timeline = mark.timeline;
   if (!timeline || mark.step <= timeline->completed) return WEIR_DONE;
   return timeline->lost || timeline->generation != weir_generation ? WEIR_LOST : WEIR_PENDING;
 }
 
-/* Asks the driver, without waiting. */
+/* Notes that a mark's step, and so every earlier one, is done. */
+void weir_mark_complete(weir_mark mark);
+
+/* Both ask the driver without waiting. */
 weir_status weir_mark_query(weir_mark mark, bool *done);
 weir_progress weir_mark_poll(weir_mark mark);
 
 /* Blocks the host. Fails only if the mark is lost, or inside a kernel if it is a CPU stream's. */
 weir_status weir_mark_wait(weir_mark mark);
 
-/* Makes a CUDA stream wait for a GPU's mark. */
+/* Makes a CUDA stream wait for a GPU's mark, without blocking the host. */
 weir_status weir_mark_wait_on_gpu(weir_mark mark, int device, void *stream);
 
 #endif

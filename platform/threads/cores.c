@@ -1,3 +1,4 @@
+/* Counts the cores that the affinity mask, the control group and the user's settings allow. */
 #include "cores.h"
 
 #include <sched.h>

@@ -1,5 +1,7 @@
-/* Records and staging slots, driven directly into states that public calls reach only by a race. */
+/* Pending lists and staging slots, driven directly into states that public calls reach only by a
+ * race. */
 #include "check.h"
+#include "failure/losses.h"
 #include "order/work.h"
 #include "sim.h"
 #include "staging.h"
@@ -7,39 +9,37 @@
 TestSuite(bookkeeping, .timeout = TIMEOUT);
 
 /* Whoever conflicts with `entry` will still wait for its step, or a later one. */
-static bool answers_for(const weir_pending_list *record, weir_pending_entry entry) {
-  for (const weir_pending_entry *kept = record->entries; kept < record->entries + record->count;
-       kept++)
+static bool answers_for(const weir_pending_list *list, weir_pending_entry entry) {
+  WEIR_EACH (kept, list)
     if (weir_range_covers(kept->range, entry.range) && kept->writes >= entry.writes &&
-        kept->inherited <= entry.inherited && kept->mark.timeline == entry.mark.timeline &&
-        kept->mark.step >= entry.mark.step)
+        kept->mark.timeline == entry.mark.timeline && kept->mark.step >= entry.mark.step)
       return true;
   return false;
 }
 
 /* Threads that share a stream enter their work in any order, unless it conflicts. */
-Test(bookkeeping, a_record_forgets_no_work_that_is_entered_out_of_order) {
+Test(bookkeeping, a_pending_list_forgets_no_work_that_is_entered_out_of_order) {
   enum { ENTRIES = 100, STREAMS = 3 };
   static weir_timeline timelines[STREAMS];
   for (int i = 0; i < STREAMS; i++) timelines[i].device = WEIR_HOST;
   for (uint64_t seed = 0; seed < 20; seed++) {
     rng random = {seed};
     weir_pending_entry entered[ENTRIES];
-    weir_pending_list record;
-    weir_pending_init(&record);
+    weir_pending_list list;
+    WEIR_ARRAY_INIT(&list);
     for (int i = 0; i < ENTRIES; i++) {
       bool writes = rng_chance(&random, 30);
       uintptr_t begin = (uintptr_t)(writes ? 100 + i : rng_between(&random, 0, 7));
       weir_mark mark = {&timelines[rng_between(&random, 0, STREAMS - 1)],
                         (uint64_t)rng_between(&random, 1, 1000)};
-      entered[i] = (weir_pending_entry){{begin, begin + 1}, mark, writes, .whole = writes};
-      if (!writes && rng_chance(&random, 30)) entered[i].writes = entered[i].inherited = true;
-      OK(weir_pending_reserve(&record, 1));
-      weir_pending_add(&record, entered[i]);
+      entered[i] = (weir_pending_entry){{begin, begin + 1}, mark, writes, .overwrites = writes};
+      if (!writes && rng_chance(&random, 30)) entered[i].writes = true;
+      OK(WEIR_ARRAY_RESERVE(&list, 1));
+      weir_pending_add(&list, entered[i]);
       for (int j = 0; j <= i; j++)
-        CHECK(answers_for(&record, entered[j]), "seed %d: entry %d lost %d", (int)seed, i, j);
+        CHECK(answers_for(&list, entered[j]), "seed %d: entry %d lost %d", (int)seed, i, j);
     }
-    weir_pending_free(&record);
+    WEIR_ARRAY_FREE(&list);
   }
 }
 
@@ -51,8 +51,9 @@ Test(bookkeeping, a_lost_streams_slot_stays_busy_while_another_gpu_may_use_it) {
   weir_lease relayed, next;
   OK(weir_staging_take(dying->stream, WEIR_SLOT_BYTES, &relayed));
   OK(weir_stream_mark(helper->stream, &helped));
-  OK(weir_timeline_follow(dying->stream->timeline, helped));
   OK(weir_stream_mark(dying->stream, &done));
+  weir_claim claim = {.sources = {&helped, 1}};
+  OK(weir_losses_pass_on(&(weir_work){.stream = dying->stream, .claim = &claim}, done));
   weir_staging_return(relayed, done);
   sim_lose_device(0);
   FAILS(weir_mark_wait(done), WEIR_ERROR_DEVICE_LOST, "");
@@ -68,21 +69,21 @@ Test(bookkeeping, a_lost_streams_slot_stays_busy_while_another_gpu_may_use_it) {
 }
 
 /* The work's end can't fail, and its mark may supersede none of the entries. */
-Test(bookkeeping, scratch_has_room_for_its_mark_in_a_full_record) {
+Test(bookkeeping, scratch_has_room_for_its_mark_in_a_full_pending_list) {
   weir_context *ctx = new_context(weir_cuda(0));
   hold *held = hold_context(ctx, HOLD_LONG_MS);
   weir_buffer *buffer = NULL;
   weir_mark mark;
   OK(weir_buffer_allocate(weir_cuda(0), KIB, NULL, &buffer));
   OK(weir_stream_mark(ctx->stream, &mark));
-  weir_pending_list *record = &buffer->pending;
-  for (record->count = 0; record->count < record->capacity; record->count++)
-    record->entries[record->count] =
+  weir_pending_list *list = &buffer->pending;
+  for (list->count = 0; list->count < list->capacity; list->count++)
+    list->items[list->count] =
         (weir_pending_entry){weir_buffer_range(buffer), mark, .writes = false};
   weir_buffer_release(buffer);
   weir_work work = {.stream = ctx->stream};
   OK(weir_work_scratch(&work, KIB, &(void *){NULL}));
-  CHECK(work.scratch == buffer && record->count < record->capacity);
+  CHECK(work.scratch == buffer && list->count < list->capacity);
   weir_buffer_release(buffer);
   hold_release(held);
   weir_context_release(ctx);

@@ -233,9 +233,9 @@ TestOnCpuAndGpu(copies, explain_sees_overlap_emptiness_and_errors) {
   RELEASE(base, empty, low, high, middle);
 }
 
-/* One word takes ways of its own, one of which watches the slot for a change from a set value. */
+/* An upload of one word travels inside its command. */
 TestOnGpu(copies, any_word_goes_there_and_back) {
-  const uint32_t words[] = {0, UINT32_MAX, 0x7fd5a3c9, 0x7fd5a3c9, 0x01020304, 0x7fd5a3c8};
+  const uint32_t words[] = {0, UINT32_MAX, 0x7fd5a3c9, 0x7fd5a3c9, 0x01020304};
   weir_tensor *device = new_unallocated(WEIR_UINT32);
   for (int i = 0; i < 100 * COUNT(words); i++) {
     uint32_t sent = words[i % COUNT(words)], received = ~sent;

@@ -141,3 +141,20 @@ Test(failures, queued_work_inherits_a_failure_after_its_context_is_gone) {
   check_failed_data(chain[2]);
   release_tensors(chain, COUNT(chain));
 }
+
+TestOnCpuAndGpu(failures, a_strided_write_heals_what_is_left_of_its_own_failure) {
+  for (int row = 0; row < 8; row++) {
+    describe_case("row %d", row);
+    weir_context *ctx = new_context(place);
+    weir_tensor *matrix = new_tensor(WEIR_UINT8, place, SHAPE(8, 8));
+    weir_tensor *columns = new_slice(matrix, 1, 0, 4, 1),
+                *one = new_slice(matrix, 0, row, row + 1, 1);
+    fail_write(columns, ctx);
+    FAILS(weir_context_synchronize(ctx), WEIR_ERROR_KERNEL, "the gears jammed");
+    overwrite(one, 1);
+    check_failed_data(columns);
+    overwrite(columns, 2);
+    RELEASE(matrix, columns, one);
+    weir_context_release(ctx);
+  }
+}

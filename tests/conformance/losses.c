@@ -168,7 +168,7 @@ Test(losses, the_helpers_of_lost_relays_do_not_write_over_later_data) {
   weir_tensor *src = new_pattern(weir_cuda(1), BYTES, 1),
               *dst = new_pattern(weir_cuda(0), BYTES, 2);
   weir_stream *helper = NULL;
-  OK(weir_stream_partner(dying[0]->stream, 0, &helper));
+  OK(weir_stream_helper(dying[0]->stream, 0, &helper));
   gpu_hold *held = gpu_hold_stream(0, helper->handle, HOLD_BRIEF_MS);
   for (int i = 0; i < COUNT(dying); i++) OK(copy_in_place(dst, src, dying[i]));
   sim_lose_device(1);
@@ -194,4 +194,20 @@ Test(losses, a_lost_reader_is_nothing_to_the_stream_that_overwrites_its_input) {
   CHECK(maps_to_pattern(pinned, 3));
   RELEASE(pinned, dying, alive);
   weir_context_release(ctx);
+}
+
+static void lose_the_first_gpu(void) { sim_lose_device(0); }
+
+Test(losses, a_released_streams_failure_is_reported_though_the_wait_fails_too) {
+  weir_context *failing = new_context(weir_cuda(0));
+  weir_ignore(weir_fail(WEIR_ERROR_KERNEL, "the gears jammed"));
+  weir_timeline_note(failing->stream->timeline, WEIR_ERROR_KERNEL);
+  weir_context_release(failing);
+  weir_context *next = new_context(weir_cuda(0));
+  weir_mark mark;
+  OK(weir_stream_mark(next->stream, &mark));
+  sim_before_next(SIM_EVENT_SYNCHRONIZE, lose_the_first_gpu);
+  FAILS(weir_device_synchronize(weir_cuda(0)), WEIR_ERROR_KERNEL, "the gears jammed");
+  FAILS(weir_device_synchronize(weir_cuda(0)), WEIR_ERROR_DEVICE_LOST, "");
+  weir_context_release(next);
 }

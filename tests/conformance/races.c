@@ -90,9 +90,8 @@ static void record_or_query(int thread) {
 }
 
 static void borrow_a_cublas_handle(int thread) {
-  weir_blas *blas = NULL;
-  OK(weir_blas_acquire(0, weir_stream_handle(weir_context_stream(own[thread])), &blas));
-  weir_blas_release(blas);
+  void *handle = NULL;
+  OK(weir_blas_handle(weir_context_stream(own[thread]), &handle));
 }
 
 static void (*const steps[])(int thread) = {map,
@@ -124,7 +123,7 @@ static void set_up(void) {
   }
 }
 
-/* The GPU touches a staging slot as soon as it may, while any lane that is late still has it. */
+/* The GPU touches a staging slot as soon as it may, while any thread that is late still has it. */
 static void stage_in_parallel(void) {
   weir_tensor *large = NULL;
   sim_set_eager_percent(100);

@@ -128,3 +128,14 @@ Test(two_gpus, a_relay_whose_hand_off_fails_leaves_no_write_behind) {
   RELEASE(src, dst);
   weir_context_release(near);
 }
+
+Test(two_gpus, explain_grants_no_peer_access) {
+  weir_tensor *src = new_pattern(weir_cuda(0), KIB, 1), *dst = new_pattern(weir_cuda(1), KIB, 2);
+  weir_copy_explanation told = {.size = sizeof told};
+  OK(weir_tensor_copy_explain(dst, src, weir_cuda(1), NULL, &told));
+  CHECK(strcmp(told.route, "peer") == 0 && sim_count().calls[SIM_CONNECT] == 0);
+  OK(copy_in_place(dst, src, NULL));
+  CHECK(sim_count().calls[SIM_CONNECT] == 1);
+  CHECK_PATTERN(dst, 1, NULL);
+  RELEASE(src, dst);
+}

@@ -1,5 +1,5 @@
 /* The host runs out of memory during a copy whose data comes from another GPU, and that GPU is then
- * lost. The copy must be refused, or its destination must refuse to be read. */
+ * lost. The copy must be refused or complete, or its destination must refuse to be read. */
 #include <sys/wait.h>
 
 #include "inject.h"
@@ -16,7 +16,7 @@ static weir_tensor *holding(const char *text, weir_place place) {
   return tensor;
 }
 
-/* A row of a matrix whose other rows have writes pending, which fill the buffer's record. */
+/* A row of a matrix whose other rows have writes pending, which fill the buffer's pending list. */
 static weir_tensor *crowded_row(int64_t pending) {
   weir_tensor *src = holding(old, weir_cuda(0)), *matrix, *rows[1 + MOST_PENDING];
   MUST(weir_tensor_empty(WEIR_UINT8, 1, &(int64_t){(1 + pending) * BYTES}, weir_cuda(0), &matrix));
@@ -40,7 +40,8 @@ static int trial(fault_kind kind, bool relays, int64_t pending, int64_t nth) {
   sim_lose_device(1);
   char seen[BYTES];
   if (weir_tensor_to_array(dst, seen, WEIR_UINT8, BYTES, NULL) == WEIR_OK)
-    REQUIRE(copied != WEIR_OK && memcmp(seen, old, BYTES) == 0, "lost data read as a success");
+    REQUIRE(memcmp(seen, copied == WEIR_OK ? news : old, BYTES) == 0,
+            "lost data read as a success");
   return fault_fired() ? EXIT_SUCCESS : EXIT_UNSTRUCK;
 }
 

@@ -44,13 +44,7 @@ static void run_dma(const void *args) {
     const char *src = (char *)sim_backing(dma->src) + row * dma->src_pitch;
     SIM_REQUIRE(dst + dma->width <= src || src + dma->width <= dst,
                 "a copy from %p to %p overlaps itself", dma->src, dma->dst);
-    uint32_t word; /* hardware writes an aligned one at once, and the host may be watching */
-    if (dma->width == sizeof word && (uintptr_t)dst % sizeof word == 0) {
-      memcpy(&word, src, sizeof word);
-      __atomic_store_n((uint32_t *)(void *)dst, word, __ATOMIC_RELEASE);
-    } else {
-      memcpy(dst, src, dma->width);
-    }
+    memcpy(dst, src, dma->width);
   }
 }
 

@@ -166,11 +166,18 @@ static void leave(int device, void *previous) {
   current_device = (int)((char *)previous - tokens);
 }
 
-static weir_status connect_peer(int device, int peer, bool *reachable) {
+static weir_status can_reach(int device, int peer, bool *reachable) {
+  SIM_CALL(SIM_CAN_REACH, device);
+  *reachable = peer_access && peer != device;
+  return WEIR_OK;
+}
+
+static weir_status connect_peer(int device, int peer) {
   SIM_CALL(SIM_CONNECT, device);
-  SIM_REQUIRE(peer >= 0 && peer < device_count && peer != device && sim.devices[peer].started,
+  SIM_REQUIRE(peer >= 0 && peer < device_count && peer != device && sim.devices[peer].started &&
+                  peer_access,
               "device %d can't be connected to device %d", device, peer);
-  *reachable = sim.devices[device].reaches[peer] = peer_access;
+  sim.devices[device].reaches[peer] = true;
   return WEIR_OK;
 }
 
@@ -198,6 +205,7 @@ const weir_driver_table weir_driver = {
     .enter = enter,
     .leave = leave,
     .synchronize = sim_synchronize,
+    .can_reach = can_reach,
     .connect = connect_peer,
     .locate = sim_locate,
     .stream_create = sim_stream_create,

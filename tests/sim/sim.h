@@ -40,6 +40,7 @@ typedef enum sim_entry {
   SIM_ENTER,
   SIM_LEAVE,
   SIM_SYNCHRONIZE,
+  SIM_CAN_REACH,
   SIM_CONNECT,
   SIM_LOCATE,
   SIM_STREAM_CREATE,

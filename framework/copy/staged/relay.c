@@ -1,52 +1,45 @@
-/* Copies between GPUs without peer access. Each GPU moves its own side of a slot, the far one on a
- * helper stream that is bracketed by the context's. */
+/* Copies between GPUs without peer access. Each GPU moves its own side of a slot. The far one does
+ * so on a helper stream, which waits for the context's stream, and for which that stream then
+ * waits. */
 #include "copy/move.h"
+#include "failure/losses.h"
 #include "staging.h"
 
-static weir_status follow(weir_stream *stream, weir_stream *leader, weir_mark *mark) {
-  WEIR_TRY(weir_stream_seal(leader, mark));
-  weir_status status = weir_stream_wait_mark(stream, *mark);
-  if (status != WEIR_OK) weir_ignore(weir_mark_wait(*mark));
+/* If the stream can't be made to wait, the host waits in its place. */
+static weir_status wait_for(weir_stream *stream, weir_mark mark) {
+  weir_status status = weir_stream_wait_mark(stream, mark);
+  if (status != WEIR_OK) weir_ignore(weir_mark_wait(mark));
   return status;
 }
 
 static weir_status move_far_side(weir_work *work, weir_stream *helper, const weir_chunk *chunk,
-                                 int replaced, char *slot) {
-  weir_mark mark;
-  WEIR_TRY(follow(helper, work->stream, &mark));
-  weir_status status = weir_move_chunk(helper, chunk, replaced, slot);
-  weir_status joined = follow(work->stream, helper, &mark);
-  WEIR_TRY(status);
-  WEIR_TRY(joined);
-  return weir_work_depend(work, mark);
+                                 int replaced, char *slot, weir_mark *end) {
+  weir_mark moved;
+  WEIR_TRY(weir_stream_seal(work->stream, WEIR_OK, end));
+  WEIR_TRY(wait_for(helper, *end));
+  weir_status status = weir_move_chunk(helper, chunk, replaced, slot, &moved);
+  status = weir_first_error(status, wait_for(work->stream, moved));
+  status = weir_first_error(status, weir_losses_add_source(work, moved));
+  return weir_stream_seal(work->stream, status, end);
 }
 
-static weir_status relay(weir_work *work, weir_stream *helper, const weir_chunk *chunk) {
-  weir_stream *stream = work->stream;
-  weir_lease lease;
-  WEIR_TRY(weir_staging_take(stream, chunk->bytes, &lease));
-  work->started = true;
-  weir_status status = WEIR_OK;
-  /* First the source's GPU writes the slot, then the destination's reads it. */
-  for (int slot_is = WEIR_DST; slot_is <= WEIR_SRC && status == WEIR_OK; slot_is++)
-    status = slot_is == chunk->plans->remote
-                 ? weir_move_chunk(stream, chunk, slot_is, lease.data)
-                 : move_far_side(work, helper, chunk, slot_is, lease.data);
-  weir_status sealed = weir_stream_seal(stream, &work->mark);
-  weir_staging_return(lease, work->mark);
-  return status != WEIR_OK ? status : sealed;
-}
-
-weir_status weir_move_relayed(weir_work *work, void *plans) {
-  weir_place far = work->accesses[((weir_plan *)plans)->remote].buffer->place;
-  work->started = false;
-  weir_stream *helper;
-  WEIR_TRY(weir_stream_partner(work->stream, far.device, &helper));
+weir_outcome weir_move_relayed(weir_work *work, void *plans) {
+  int remote = ((weir_plan *)plans)->remote;
+  weir_stream *stream = work->stream, *helper;
+  weir_outcome out = weir_refused(
+      weir_stream_helper(stream, work->accesses.items[remote].buffer->place.device, &helper));
   weir_cutter cutter;
   weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES);
-  weir_status status = WEIR_OK;
-  for (weir_chunk chunk; status == WEIR_OK && weir_cutter_next(&cutter, &chunk);)
-    status = relay(work, helper, &chunk);
-  work->marked = true;
-  return status;
+  for (weir_chunk chunk; out.status == WEIR_OK && weir_cutter_next(&cutter, &chunk);) {
+    weir_lease lease;
+    if ((out.status = weir_staging_take(stream, chunk.bytes, &lease)) != WEIR_OK) break;
+    out.effect = WEIR_SEALED;
+    /* First the source's GPU writes the slot, and then the destination's reads it. */
+    for (int slot_is = WEIR_DST; slot_is <= WEIR_SRC && out.status == WEIR_OK; slot_is++)
+      out.status = slot_is == remote
+                       ? weir_move_chunk(stream, &chunk, slot_is, lease.data, &out.end)
+                       : move_far_side(work, helper, &chunk, slot_is, lease.data, &out.end);
+    weir_staging_return(lease, out.end);
+  }
+  return out;
 }
