@@ -26,15 +26,24 @@ weir_status weir_outside_find(weir_work *work, const weir_access *access) {
   return WEIR_OK;
 }
 
-weir_status weir_outside_wait_for(weir_work *work) {
+weir_status weir_outside_wait_for(weir_work *work, weir_stream *waiter) {
   WEIR_EACH (stream, &work->claim->outside) {
     weir_mark mark;
     WEIR_TRY(weir_stream_check(*stream));
     WEIR_TRY(weir_stream_mark(*stream, &mark));
-    WEIR_TRY(weir_stream_wait_mark(work->stream, mark));
+    WEIR_TRY(weir_stream_wait_mark(waiter, mark));
     WEIR_TRY(weir_losses_add_source(work, mark));
   }
   return WEIR_OK;
+}
+
+weir_status weir_outside_begin(weir_work *work) {
+  bool is_idle = true;
+  WEIR_EACH (stream, &work->claim->outside)
+    if (work->can_overlap && is_idle && (*stream)->kind != WEIR_STREAM_FENCE)
+      WEIR_TRY(weir_stream_query(*stream, &is_idle));
+  work->claim->outside_is_deferred = !is_idle;
+  return is_idle ? weir_outside_wait_for(work, work->stream) : WEIR_OK;
 }
 
 /* Where outside code can't be made to wait for the work, the host waits in its place. */

@@ -12,10 +12,18 @@ bool weir_outside_host_shares(const weir_access *access);
  */
 weir_status weir_outside_find(weir_work *work, const weir_access *access);
 
-/* Makes the work's stream wait for what the outside streams have queued. */
-weir_status weir_outside_wait_for(weir_work *work);
+/* Makes the work's stream wait for what the outside streams have queued, or defers that. */
+weir_status weir_outside_begin(weir_work *work);
 
-/* Makes the outside streams wait for the end of the work. */
+/* Tells a body that can overlap with outside code that its stream has not waited for that code,
+ * which is still busy. The body may then touch its shared device memory only on a stream that it
+ * has passed to weir_outside_wait_for. Its other memory is free for use at once. */
+static inline bool weir_outside_is_deferred(const weir_work *work) {
+  return work->claim && work->claim->outside_is_deferred;
+}
+weir_status weir_outside_wait_for(weir_work *work, weir_stream *stream);
+
+/* Makes the outside streams wait until the work has finished with their memory. */
 void weir_outside_hold_until(const weir_work *work, weir_mark end);
 
 #endif

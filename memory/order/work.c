@@ -28,12 +28,12 @@ static weir_outcome refuse(weir_work *work, weir_status status) {
 
 static weir_outcome run_on_gpu(weir_work *work) {
   weir_status status = wait_for_conflicts(work, work->stream);
-  if (status == WEIR_OK) status = weir_outside_wait_for(work);
+  if (status == WEIR_OK) status = weir_outside_begin(work);
   if (status != WEIR_OK) return refuse(work, status);
 
   weir_outcome outcome = weir_guard_run(work);
   if (outcome.effect == WEIR_REFUSED) return refuse(work, outcome.status);
-  weir_outside_hold_until(work, outcome.end);
+  weir_outside_hold_until(work, outcome.released.timeline ? outcome.released : outcome.end);
   weir_work_unclaim(work, &outcome.end);
   release_scratch(work);
   if (work->claim->must_finish) outcome.status = weir_guard_await(work, outcome);
@@ -121,7 +121,7 @@ weir_outcome weir_work_run(weir_work *work) {
   WEIR_ARRAY_INIT(&claim.waits);
   WEIR_ARRAY_INIT(&claim.sources);
   WEIR_ARRAY_INIT(&claim.outside);
-  claim.must_finish = false;
+  claim.outside_is_deferred = claim.must_finish = false;
   claim.is_seen = !work->stream;
   work->claim = &claim;
   weir_status status = weir_work_claim(work);

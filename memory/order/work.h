@@ -27,14 +27,15 @@ typedef enum weir_effect {
 typedef struct weir_outcome {
   weir_status status;
   weir_effect effect;
-  weir_mark end; /* This is set if the effect is WEIR_SEALED. */
+  weir_mark end;      /* This is set if the effect is WEIR_SEALED. */
+  weir_mark released; /* If this is set, the work touches no shared memory after it. */
 } weir_outcome;
 
 static inline weir_outcome weir_refused(weir_status status) {
-  return (weir_outcome){status, WEIR_REFUSED, {0}};
+  return (weir_outcome){status, WEIR_REFUSED, {0}, {0}};
 }
 static inline weir_outcome weir_ran(weir_status status) {
-  return (weir_outcome){status, WEIR_RAN, {0}};
+  return (weir_outcome){status, WEIR_RAN, {0}, {0}};
 }
 
 typedef struct weir_work weir_work;
@@ -52,6 +53,7 @@ struct weir_work {
   size_t state_size;     /* A CPU stream keeps a copy of this many bytes of the state. */
   weir_context *context; /* If this is set, it is kept alive for the body. */
   bool brief;            /* It takes less time than waking a CPU stream's thread. */
+  bool can_overlap; /* The body can wait for outside code itself. See weir_outside_is_deferred. */
 
   struct weir_claim *claim; /* This is set while the work runs. */
   weir_buffer *scratch;     /* This lists what weir_work_scratch gave the body. */
@@ -62,6 +64,7 @@ typedef struct weir_claim {
   weir_marks waits;   /* The pending work that conflicts with it. */
   weir_marks sources; /* The pending work that supplies its data. See failure/losses.h. */
   WEIR_ARRAY(weir_stream *, 2) outside; /* The streams of outside code that share its memory. */
+  bool outside_is_deferred;
   bool must_finish; /* Outside code can touch its host memory, so the call waits for the result. */
   bool is_seen;     /* The caller or outside code gets its result without asking weir again. */
 } weir_claim;

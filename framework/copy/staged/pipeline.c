@@ -213,5 +213,5 @@ weir_outcome weir_move_staged(weir_work *work, void *plans) {
     if (transfer_at(&self, i)->lease.slot)
       weir_staging_return(transfer_at(&self, i)->lease, transfer_at(&self, i)->moved);
   return (weir_outcome){weir_failure_raise(&self.failure),
-                        self.opened > 0 ? WEIR_SEALED : WEIR_REFUSED, self.end};
+                        self.opened > 0 ? WEIR_SEALED : WEIR_REFUSED, .end = self.end};
 }

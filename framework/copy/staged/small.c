@@ -33,5 +33,5 @@ weir_outcome weir_move_small(weir_work *work, void *plans) {
   if (!is_upload && status == WEIR_OK) status = weir_mark_wait(end);
   if (!is_upload && status == WEIR_OK) copy_on_host(plan, WEIR_SRC, lease.data);
   weir_staging_return(lease, end);
-  return (weir_outcome){status, WEIR_SEALED, end};
+  return (weir_outcome){status, WEIR_SEALED, .end = end};
 }
