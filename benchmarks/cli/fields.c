@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "measure/load.h"
 #include "measure/machine.h"
 #include "measure/team.h"
 
@@ -63,10 +64,16 @@ static void figures(printer *out, const result *row) {
   integer(out, "samples", row->weir.samples, true);
   number(out, "p10_ms", row->weir.p10_ms, true);
   number(out, "p90_ms", row->weir.p90_ms, true);
+  number(out, "mean_ms", row->weir.mean_ms, true);
+  number(out, "floor_mean_ms", row->floor.mean_ms, true);
   number(out, "call_ms", row->weir.call_ms, true);
   number(out, "cpu_ms", row->weir.cpu_ms, true);
   number(out, "floor_call_ms", row->floor.call_ms, true);
   number(out, "floor_cpu_ms", row->floor.cpu_ms, true);
+  number(out, "load_rate", row->weir.load_rate, load_in_use() != NULL);
+  number(out, "floor_load_rate", row->floor.load_rate, load_in_use() != NULL);
+  number(out, "total_gb_per_s", result_total_rate(row, &row->weir), processes_count() > 1);
+  number(out, "floor_total_gb_per_s", result_total_rate(row, &row->floor), processes_count() > 1);
   integer(out, "bytes", row->bytes, row->bytes > 0);
   number(out, "gb_per_s", rate(row->bytes, row->weir.ms), row->bytes > 0);
   number(out, "floor_gb_per_s", rate(row->bytes, row->floor.ms), row->bytes > 0);

@@ -4,6 +4,8 @@
 
 #include "commands/commands.h"
 #include "measure/block.h"
+#include "measure/machine.h"
+#include "measure/processes.h"
 #include "measure/team.h"
 #include "report.h"
 
@@ -30,6 +32,7 @@ static const char usage[] =
     "  --fresh             the destination is a new tensor, with untouched pages\n"
     "  --floor FLOOR       hardware (the default); calls, a raw copy of each tensor on the same\n"
     "                      kinds of memory; or pinned-calls, the same with pinned memory\n"
+    "  --processes N       that many processes make the copy at once\n"
     "sweep               Sizes in steps of 4 times, beside the raw call on the same memory\n"
     "  --from PLACE,...    --to PLACE,...  every pair of them (the main routes, and with\n"
     "                      several GPUs a matrix of every pair)\n"
@@ -39,14 +42,23 @@ static const char usage[] =
     "layouts             Random permutations, slices and conversions, worst first\n"
     "  --seed N (0)  --count N (200)  --size SIZE (64MiB)\n"
     "  --route ROUTE       only device, upload, download or host\n"
-    "race [ROW...]       The copies by which weir's speed is judged\n"
+    "  --pinned            uploads and downloads use pinned memory\n"
+    "race [ROW...]       The copies by which weir's speed is judged. A ROW may hold * and ?\n"
+    "  --rows FILE         other rows: on each line a name, and then options of copy\n"
     "ops [ROW...]        Built-in ops, the cost of an op, and a streaming MLP\n"
     "  --size SIZE         of an elementwise operand; the other rows scale with it (1GiB)\n"
     "\n"
+    "With copy, sweep, layouts and race:\n"
+    "  --beside LOAD       matmul or decode keeps the GPU busy, and cpu keeps every core busy\n"
+    "  --pause MS          sleeps that long after each copy, and counts the CPU time meanwhile\n"
+    "  --cold              pageable sources are memory that no cache holds\n"
+    "\n"
     "With any command:\n"
+    "  --compact           one line a row, with mean and CPU times, and nothing around the table\n"
     "  --json, --csv       output for programs; times in ms, rates in 10^9 bytes/s\n"
     "  --threads N         the most threads that weir may use\n"
     "  --samples N         exactly that many for each row; by default short rows take more\n"
+    "  --duration MS       or as many as fit in that time\n"
     "  --help, --version\n"
     "\n"
     "A PLACE is cpu (pageable), pinned or cuda:N. In a SIZE, K and KiB are 1024 and KB is 1000.\n"
@@ -57,17 +69,24 @@ static const char usage[] =
     "  weir-bench copy --shape 256x224x224x3 --dtype u8 --permute 0,3,1,2 --to-dtype f16\n"
     "  weir-bench copy --from pinned --shape 8192x8192 --slice :,:2048\n"
     "  weir-bench sweep --from pinned --to cuda:0 --both-ways --csv\n"
-    "  weir-bench race pageable-up pageable-down --threads 4\n";
+    "  weir-bench race pageable-up pageable-down --threads 4\n"
+    "  weir-bench race 'pinned-*' --beside matmul --compact\n";
 
 static weir_status run(const options *given) {
   static weir_status (*const commands[COMMAND_COUNT])(const options *) = {
       [OVERVIEW] = run_overview, [RACE] = run_race, [LAYOUTS] = run_layouts,
       [SWEEP] = run_sweep,       [COPY] = run_copy, [OPS] = run_ops};
-  /* Floors use every core, however weir is capped. */
-  TRY(weir_set_num_threads(WEIR_MAX_THREADS));
-  TRY(team_start(weir_num_threads()));
-  TRY(weir_set_num_threads((int)given->threads));
-  report_set_format(given->json ? REPORT_JSON : given->csv ? REPORT_CSV : REPORT_TABLE);
+  /* What forks comes before any thread. Floors use every core, however weir is capped. */
+  TRY(processes_start((int)given->processes));
+  if (given->beside == LOAD_CPU) TRY(load_create(LOAD_CPU));
+  TRY(team_start(machine_usable_cores()));
+  if (given->beside != LOAD_CPU) TRY(load_create(given->beside));
+  if (given->threads) TRY(weir_set_num_threads((int)given->threads));
+  report_set_format(given->json           ? REPORT_JSON
+                    : given->csv          ? REPORT_CSV
+                    : given->compact      ? REPORT_COMPACT
+                    : is_disturbed(given) ? REPORT_BUSY_TABLE
+                                          : REPORT_TABLE);
   return commands[given->command](given);
 }
 
@@ -87,6 +106,7 @@ int main(int argc, char **argv) {
 
   bool sound = report_end();
   if (status != WEIR_OK) fprintf(stderr, "weir-bench: %s\n", weir_last_error());
+  processes_leave();
   block_trim();
   if (fflush(stdout) != 0 || ferror(stdout)) {
     fputs("weir-bench: can't write the output\n", stderr);

@@ -8,11 +8,12 @@
 #include <string.h>
 
 #include "measure/baseline.h"
+#include "measure/processes.h"
 
 static const char *const command_names[COMMAND_COUNT] = {"overview", "race", "layouts",
                                                          "sweep",    "copy", "ops"};
 
-typedef enum value_kind { FLAG, NUMBER, SIZE, PLACES, DTYPE, TEXT } value_kind;
+typedef enum value_kind { FLAG, NUMBER, SIZE, PLACES, DTYPE, LOAD, TEXT } value_kind;
 
 typedef struct option {
   const char *name;
@@ -24,6 +25,7 @@ typedef struct option {
 
 #define IN(command) (1U << (command))
 #define ALL (~0U)
+#define COPIES (IN(RACE) | IN(COPY) | IN(SWEEP) | IN(LAYOUTS))
 #define AT(member) offsetof(options, member)
 #define MAX_SIZE (INT64_C(1) << 48)
 
@@ -35,6 +37,14 @@ static const option known[] = {
     {"--csv", ALL, FLAG, AT(csv), 0, 0},
     {"--threads", ALL, NUMBER, AT(threads), 1, WEIR_MAX_THREADS},
     {"--samples", ALL, NUMBER, AT(samples), 1, 2000},
+    {"--duration", ALL, NUMBER, AT(duration), 1, 3600000},
+    {"--compact", ALL, FLAG, AT(compact), 0, 0},
+    {"--beside", COPIES, LOAD, AT(beside), 0, 0},
+    {"--pause", COPIES, NUMBER, AT(pause), 1, 10000},
+    {"--cold", COPIES, FLAG, AT(cold), 0, 0},
+    {"--processes", IN(COPY), NUMBER, AT(processes), 1, MAX_PROCESSES},
+    {"--rows", IN(RACE), TEXT, AT(rows), 0, 0},
+    {"--pinned", IN(LAYOUTS), FLAG, AT(pinned), 0, 0},
     {"--size", IN(OVERVIEW) | IN(LAYOUTS) | IN(COPY) | IN(OPS), SIZE, AT(size), 1, MAX_SIZE},
     {"--seed", IN(LAYOUTS), NUMBER, AT(seed), 0, UINT32_MAX},
     {"--count", IN(LAYOUTS) | IN(COPY), NUMBER, AT(count), 1, 100000},
@@ -62,7 +72,7 @@ static const option known[] = {
 
 weir_status choose(const char *what, const char *word, const char *const *choices, int count,
                    int *out) {
-  char list[480] = "";
+  char list[1024] = "";
   for (int i = 0; i < count; i++) {
     if (strcasecmp(word, choices[i]) == 0) {
       *out = i;
@@ -116,6 +126,14 @@ static weir_status read_places(const char *text, place_list *out) {
   return weir_fail(WEIR_ERROR_INVALID, "more than %d places", MAX_LIST);
 }
 
+static weir_status read_load(const char *text, load_kind *out) {
+  static const char *const names[LOAD_KINDS] = {"none", "matmul", "decode", "cpu"};
+  int index = 0;
+  TRY(choose("load", text, names, LOAD_KINDS, &index));
+  *out = (load_kind)index;
+  return WEIR_OK;
+}
+
 static weir_status read_value(const option *wanted, const char *text, options *out) {
   void *field = (char *)out + wanted->field;
   if (wanted->kind == FLAG && text) return weir_fail(WEIR_ERROR_INVALID, "it takes no value");
@@ -125,6 +143,7 @@ static weir_status read_value(const option *wanted, const char *text, options *o
   case SIZE: return read_size(wanted, text, field);
   case PLACES: return read_places(text, field);
   case DTYPE: return weir_dtype_parse(text, field);
+  case LOAD: return read_load(text, field);
   case TEXT: *(const char **)field = text; break;
   case FLAG: *(bool *)field = true; break;
   }
@@ -161,6 +180,11 @@ static weir_status read_word(const char *word, bool first, options *out) {
   return WEIR_OK;
 }
 
+static weir_status refuse_both(bool both_given, const char *one, const char *other) {
+  return both_given ? weir_fail(WEIR_ERROR_INVALID, "give %s or %s, not both", one, other)
+                    : WEIR_OK;
+}
+
 weir_status options_parse(int argc, char **argv, options *out) {
   bool seen[COUNT_OF(known)] = {false};
   int plain_words = 0;
@@ -171,6 +195,17 @@ weir_status options_parse(int argc, char **argv, options *out) {
     if (seen[i] && !(known[i].commands & IN(out->command)))
       return weir_fail(WEIR_ERROR_INVALID, "%s isn't an option of the command '%s'", known[i].name,
                        command_names[out->command]);
-  if (out->json && out->csv) return weir_fail(WEIR_ERROR_INVALID, "give --json or --csv, not both");
-  return WEIR_OK;
+  TRY(refuse_both(out->json && out->csv, "--json", "--csv"));
+  TRY(refuse_both(out->samples && out->duration, "--samples", "--duration"));
+  TRY(refuse_both(out->cold && out->both_ways, "--cold", "--both-ways"));
+  return refuse_both(out->processes > 1 && out->beside != LOAD_NONE, "--processes", "--beside");
+}
+
+sampling sampling_of(const options *given, int at_least, double budget_ms) {
+  if (given->duration) budget_ms = (double)given->duration;
+  return (sampling){.at_least = (int)or_default(given->samples, at_least),
+                    .budget_ms = given->samples ? 0 : budget_ms,
+                    .pause_ms = (double)given->pause,
+                    .in_runs = given->pause || given->beside == LOAD_CPU || given->processes > 1,
+                    .cold = given->cold};
 }

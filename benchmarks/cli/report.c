@@ -7,10 +7,13 @@
 #include <unistd.h>
 
 #include "fields.h"
+#include "measure/load.h"
 #include "measure/machine.h"
+#include "measure/processes.h"
 #include "measure/team.h"
 
 #define COLUMNS "%-26s %9s %6s %9s %9s %7s %9s %6s"
+#define BUSY_COLUMNS "%-22s %8s %8s %6s %9s %8s %6s %9s %8s %6s"
 
 static struct {
   report_format format;
@@ -20,7 +23,8 @@ static struct {
 } report;
 
 void report_set_format(report_format chosen) { report.format = chosen; }
-bool report_is_table(void) { return report.format == REPORT_TABLE; }
+bool report_is_table(void) { return report.format < REPORT_JSON; }
+bool report_is_compact(void) { return report.format == REPORT_COMPACT; }
 
 static void clear_progress(void) {
   if (report.progress_shown) fputs("\r\033[K", stderr);
@@ -55,8 +59,8 @@ static void start(void) {
   clear_progress();
   if (report.started) return;
   report.started = true;
-  if (report.format == REPORT_TABLE) {
-    print_machine();
+  if (report_is_table()) {
+    if (!report_is_compact()) print_machine();
   } else if (report.format == REPORT_JSON) {
     fputs("{\"machine\": {", stdout);
     fields_print_machine();
@@ -77,20 +81,43 @@ static void print_figures(const result *row) {
                    .text
              : "",
          time_label(row->floor.ms).text, label_of("%.3f", result_ratio(row)).text);
-  if (!row->verified) printf("  WRONG DATA");
   if (row->read_write) printf("  read+write %.1f GB/s", rate(row->read_write, time->ms));
   if (row->runtime_ms > 0) printf("  cudaMemcpy %s", time_label(row->runtime_ms).text);
   if (*row->note.text) printf("  %s", row->note.text);
   if (row->in_cache) printf("  fits cache");
-  putchar('\n');
-  if (*row->arguments) printf("    weir-bench copy %s\n", row->arguments);
+}
+
+static label ratio_label(double ours, double floor) {
+  return floor > 0 ? label_of("%.2f", ours / floor) : label_of("-");
+}
+
+static void print_busy_figures(const result *row) {
+  const timing *ours = &row->weir, *floor = &row->floor;
+  printf(BUSY_COLUMNS, row->name.text, time_label(ours->ms).text, time_label(floor->ms).text,
+         ratio_label(ours->ms, floor->ms).text, time_label(ours->mean_ms).text,
+         time_label(floor->mean_ms).text, ratio_label(ours->mean_ms, floor->mean_ms).text,
+         time_label(ours->cpu_ms).text, time_label(floor->cpu_ms).text,
+         ratio_label(ours->cpu_ms, floor->cpu_ms).text);
+  if (load_in_use()) printf(" %6.2f %5.2f", ours->load_rate, floor->load_rate);
+  if (processes_count() > 1)
+    printf("  in all %.1f GB/s, floor %.1f", result_total_rate(row, ours),
+           result_total_rate(row, floor));
+}
+
+static void print_heading(void) {
+  if (report.format == REPORT_TABLE)
+    printf(COLUMNS "\n", "", "median", "spread", "returned", "CPU time", "GB/s", "floor", "ratio");
+  else
+    printf(BUSY_COLUMNS "%s\n", "", "median", "floor", "ratio", "mean", "floor", "ratio",
+           "CPU time", "floor", "ratio", load_in_use() ? "   load floor" : "");
 }
 
 static void print_row(const result *row) {
-  if (report.rows == 0)
-    printf(COLUMNS "\n", "", "median", "spread", "returned", "CPU time", "GB/s", "floor", "ratio");
+  if (report.rows == 0) print_heading();
   if (row->status == WEIR_OK) {
-    print_figures(row);
+    (report.format == REPORT_TABLE ? print_figures : print_busy_figures)(row);
+    puts(row->verified ? "" : "  WRONG DATA");
+    if (*row->arguments) printf("    weir-bench copy %s\n", row->arguments);
     return;
   }
   bool repeated = strcmp(row->reason, report.last_reason) == 0;
@@ -105,7 +132,7 @@ static bool is_faulty(const result *row) {
 
 void report_row(const result *row) {
   start();
-  if (report.format == REPORT_TABLE) {
+  if (report_is_table()) {
     print_row(row);
   } else if (report.format == REPORT_JSON) {
     printf("%s\n  {", report.rows ? "," : "");
@@ -147,5 +174,9 @@ bool report_end(void) {
          "back.\n"
          "CPU time is a mean over all threads, with the cost of its clock. GB/s is payload, in "
          "10^9 bytes.");
+  if (report.format == REPORT_BUSY_TABLE && report.rows > 0)
+    puts("\nEach of weir's figures has the floor's on its right. CPU time is a mean over all "
+         "threads.\n"
+         "\"Load\" is the load's speed while copies run without a pause, over its speed alone.");
   return !report.faulty;
 }

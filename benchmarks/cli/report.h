@@ -4,10 +4,17 @@
 
 #include "measure/result.h"
 
-typedef enum report_format { REPORT_TABLE, REPORT_JSON, REPORT_CSV } report_format;
+typedef enum report_format {
+  REPORT_TABLE,
+  REPORT_BUSY_TABLE, /* with the means, CPU times and load rates that matter on a busy machine */
+  REPORT_COMPACT,    /* the same without the lines about the machine and the columns */
+  REPORT_JSON,
+  REPORT_CSV
+} report_format;
 
 void report_set_format(report_format chosen);
-bool report_is_table(void);
+bool report_is_table(void); /* any of the first three */
+bool report_is_compact(void);
 
 /* Shows what is being measured, if standard error is a terminal. */
 void report_progress(int done, int total, const char *name);

@@ -77,9 +77,9 @@ void time_described_copy(const options *described, sampling how, result *row) {
 weir_status run_copy(const options *given) {
   result row = {0};
   report_progress(0, 1, "copy");
-  time_described_copy(given, sampling_of(given, 9, 300), &row);
+  time_described_copy(given, sampling_of(given, 9, is_disturbed(given) ? 900 : 300), &row);
   if (row.status != WEIR_OK) return weir_fail(row.status, "%s", row.reason);
   report_row(&row);
-  explain(given, &row);
+  if (!report_is_compact()) explain(given, &row);
   return WEIR_OK;
 }

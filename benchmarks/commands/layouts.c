@@ -139,8 +139,9 @@ static void spell_arguments(const copy_spec *spec, result *row) {
 static void run_case(const options *given, int route, int index, result *row) {
   random_case drawn;
   draw_case(given->seed, index, or_default(given->size, 64 * MIB), &drawn);
-  drawn.spec.flow.from = route == DEVICE || route == DOWNLOAD ? weir_cuda(0) : weir_cpu();
-  drawn.spec.flow.to = route == DEVICE || route == UPLOAD ? weir_cuda(0) : weir_cpu();
+  const weir_place host = given->pinned && route != HOST ? weir_pinned() : weir_cpu();
+  drawn.spec.flow.from = route == DEVICE || route == DOWNLOAD ? weir_cuda(0) : host;
+  drawn.spec.flow.to = route == DEVICE || route == UPLOAD ? weir_cuda(0) : host;
   spell_arguments(&drawn.spec, row);
   sampling how = sampling_of(given, 3, 2);
   trial_run(&drawn.spec, how, row);

@@ -74,8 +74,9 @@ static weir_status issue_matmul(void *state) {
 static weir_status issue_cublas(void *state) {
   const op_case *op = state;
   const block *raw = op->run->raw;
-  return raw_matmul(raw[2].data, raw[0].data, raw[1].data, op->a->dtype,
-                    (int)op->a->layout.shape[0], op->run->stream);
+  const int side = (int)op->a->layout.shape[0];
+  return raw_matmul(raw[2].data, raw[0].data, raw[1].data, op->a->dtype, side, side,
+                    op->run->stream);
 }
 
 /* One element of each row and of each column, since the side is a power of two. */
@@ -217,8 +218,13 @@ static weir_status issue_launches(void *state) {
 }
 
 static timing per_launch(timing all) {
-  return (timing){all.samples,           all.ms / LAUNCHES,      all.p10_ms / LAUNCHES,
-                  all.p90_ms / LAUNCHES, all.call_ms / LAUNCHES, all.cpu_ms / LAUNCHES};
+  return (timing){.samples = all.samples,
+                  .ms = all.ms / LAUNCHES,
+                  .p10_ms = all.p10_ms / LAUNCHES,
+                  .p90_ms = all.p90_ms / LAUNCHES,
+                  .mean_ms = all.mean_ms / LAUNCHES,
+                  .call_ms = all.call_ms / LAUNCHES,
+                  .cpu_ms = all.cpu_ms / LAUNCHES};
 }
 
 static weir_status time_launches(op_case *op) {

@@ -72,7 +72,7 @@ static void sweep_route(sweep *run, weir_place from, weir_place to) {
   const traffic flow = traffic_between(run->given, from, to);
   for (int64_t bytes = run->min; bytes; bytes = next_size(run, bytes)) {
     report_progress(run->done++, run->total, traffic_name(&flow).text);
-    result row = time_bytes(run->given, flow, bytes, 20);
+    result row = time_bytes(run->given, flow, bytes, is_disturbed(run->given) ? 400 : 20);
     label route = traffic_name(&flow);
     row.group = route.text;
     report_row(&row);

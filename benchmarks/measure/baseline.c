@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "raw.h"
+#include "streaming.h"
 #include "team.h"
 
 label traffic_name(const traffic *flow) {
@@ -23,7 +24,7 @@ static int64_t span(const baseline *base) { return pitch(base) * base->flow.coun
 
 static void copy_share(void *state, int64_t begin, int64_t end) {
   const baseline *base = state;
-  memcpy(base->dst.data + begin, base->src.data + begin, (size_t)(end - begin));
+  memcpy(base->dst.data + begin, base->source + begin, (size_t)(end - begin));
 }
 
 static weir_status issue_on_all_cores(void *state) {
@@ -33,10 +34,24 @@ static weir_status issue_on_all_cores(void *state) {
   return WEIR_OK;
 }
 
+static void stream_share(void *state, int64_t begin, int64_t end) {
+  const baseline *base = state;
+  streaming_copy(base->dst.data + begin, base->source + begin, end - begin);
+}
+
+/* Unlike memcpy, these stores gain nothing from long shares, and short ones balance better. */
+static weir_status stream_on_all_cores(void *state) {
+  const baseline *base = state;
+  const int64_t share = round_up(base->bytes / team_size() / 8 + 1, 256 * KIB);
+  team_for(base->bytes, share, stream_share, state);
+  return WEIR_OK;
+}
+
 static weir_status issue_channel(void *state, int channel) {
   const baseline *base = state;
   const bool back = traffic_goes_back(&base->flow, channel);
-  const block *src = back ? &base->dst : &base->src, *dst = back ? &base->src : &base->dst;
+  const block source = {.data = base->source, .place = base->flow.from};
+  const block *src = back ? &base->dst : &source, *dst = back ? &source : &base->dst;
   void *stream = base->streams[channel];
   for (int i = channel; i < base->flow.count; i += base->flow.channels) {
     char *to = dst->data + i * pitch(base), *from = src->data + i * pitch(base);
@@ -64,6 +79,8 @@ static weir_status finish(void *state) {
 
 static weir_status renew(void *state) {
   baseline *base = state;
+  if (base->cold) base->source = cold_next(base->cold, span(base));
+  if (!base->flow.fresh) return WEIR_OK;
   free(base->dst.data);
   base->dst.bytes = span(base);
   base->dst.data = malloc((size_t)base->dst.bytes);
@@ -81,17 +98,22 @@ weir_status baseline_start(baseline *base, contender *out) {
   const traffic *flow = &base->flow;
   if (is_gpu(flow->from) && is_gpu(flow->to) && flow->from.device != flow->to.device)
     TRY(raw_connect(flow->from.device, flow->to.device));
-  TRY(block_take(flow->from, span(base), &base->src));
+  if (!base->cold) TRY(block_take(flow->from, span(base), &base->src));
+  base->source = base->src.data;
   for (int channel = 0; channel < flow->channels; channel++) {
     weir_place driver = traffic_driver(flow, channel);
     if (is_gpu(driver)) TRY(raw_stream_create(driver.device, &base->streams[channel]));
   }
-  TRY(randomize(base, &base->src));
+  if (!base->cold) TRY(randomize(base, &base->src));
   TRY(block_take(flow->to, span(base), &base->dst));
   if (flow->both_ways) TRY(randomize(base, &base->dst));
-  *out = (contender){flow->fresh ? renew : NULL, base->all_cores ? issue_on_all_cores : issue,
-                     finish, base};
+  *out = (contender){flow->fresh || base->cold ? renew : NULL,
+                     base->all_cores ? issue_on_all_cores : issue, finish, base};
   return WEIR_OK;
+}
+
+contender baseline_streaming(baseline *base) {
+  return (contender){base->cold ? renew : NULL, stream_on_all_cores, finish, base};
 }
 
 void baseline_release(baseline *base) {

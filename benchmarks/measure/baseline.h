@@ -2,7 +2,7 @@
 #ifndef BENCH_BASELINE_H
 #define BENCH_BASELINE_H
 
-#include "block.h"
+#include "cold.h"
 #include "timing.h"
 
 #define MAX_CHANNELS 64
@@ -34,15 +34,20 @@ weir_place traffic_driver(const traffic *flow, int channel);
 
 typedef struct baseline {
   traffic flow;
-  int64_t bytes;  /* of each copy */
-  bool all_cores; /* splits a host copy over the team */
+  int64_t bytes;     /* of each copy */
+  bool all_cores;    /* splits a host copy over the team */
+  cold_memory *cold; /* if set, each sample reads a new piece of it in place of `src` */
   block src, dst;
+  char *source; /* what the next sample reads */
   void *streams[MAX_CHANNELS];
 } baseline;
 
-/* Allocates and fills what the first three fields call for. Release it even after a failure. */
+/* Allocates and fills what the first four fields call for. Release it even after a failure. */
 WEIR_MUST_CHECK weir_status baseline_start(baseline *base, contender *out);
 void baseline_release(baseline *base);
+
+/* After baseline_start with `all_cores`: the same copy with streaming stores in place of memcpy. */
+contender baseline_streaming(baseline *base);
 
 /* Such as "link(256 MiB)". */
 label baseline_name(const baseline *base);

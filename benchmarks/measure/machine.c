@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,22 @@ int64_t machine_free_memory(void) {
   int64_t limit = lookup_number("/sys/fs/cgroup/memory.max", "");
   if (limit == 0) return available;
   return smaller(available, limit - lookup_number("/sys/fs/cgroup/memory.stat", "anon "));
+}
+
+int machine_usable_cores(void) {
+  cpu_set_t allowed;
+  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                      ? CPU_COUNT(&allowed)
+                      : sysconf(_SC_NPROCESSORS_ONLN);
+  char *rest;
+  const label limit = lookup("/sys/fs/cgroup/cpu.max", "");
+  int64_t quota = strtoll(limit.text, &rest, 10), period = strtoll(rest, NULL, 10);
+  if (quota <= 0) { /* the first version of cgroups has a file for each */
+    quota = lookup_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "");
+    period = lookup_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "");
+  }
+  if (quota > 0 && period > 0) cores = smaller(cores, round_up(quota, period) / period);
+  return (int)cores;
 }
 
 static int count_numa_nodes(void) {

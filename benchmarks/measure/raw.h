@@ -22,6 +22,18 @@ WEIR_MUST_CHECK weir_status raw_stream_create(int device, void **out);
 WEIR_MUST_CHECK weir_status raw_stream_destroy(void *stream);
 WEIR_MUST_CHECK weir_status raw_synchronize(void *stream);
 
+/* An event on the current GPU that keeps time, and whose waiters sleep. */
+WEIR_MUST_CHECK weir_status raw_event_create(void **out);
+WEIR_MUST_CHECK weir_status raw_event_record(void *event, void *stream);
+
+/* Waits for `event`, and gives the time since the `earlier` one of the same stream. */
+WEIR_MUST_CHECK weir_status raw_event_await(void *earlier, void *event, double *ms);
+
+/* Makes a graph of what `queue_work` puts on `stream`. */
+WEIR_MUST_CHECK weir_status raw_graph_capture(weir_status (*queue_work)(void), void *stream,
+                                              void **out);
+WEIR_MUST_CHECK weir_status raw_graph_launch(void *graph, void *stream);
+
 /* Lets two GPUs reach each other's memory, where the hardware can. */
 WEIR_MUST_CHECK weir_status raw_connect(int device, int peer);
 
@@ -29,9 +41,10 @@ WEIR_MUST_CHECK weir_status raw_connect(int device, int peer);
 WEIR_MUST_CHECK weir_status raw_copy(void *dst, weir_place to, const void *src, weir_place from,
                                      int64_t bytes, void *stream);
 
-/* out = a * b for row-major square matrices of float32 or bfloat16, by one cublasGemmEx. */
+/* out = a * b for row-major matrices of float32 or bfloat16, by one cublasGemmEx. `b` is square,
+ * and the other two have `rows` rows. */
 WEIR_MUST_CHECK weir_status raw_matmul(void *out, const void *a, const void *b, weir_dtype dtype,
-                                       int side, void *stream);
+                                       int rows, int side, void *stream);
 
 /* Launches a kernel that does nothing. */
 WEIR_MUST_CHECK weir_status raw_launch_empty(void *stream);

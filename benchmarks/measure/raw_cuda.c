@@ -51,6 +51,42 @@ weir_status raw_stream_destroy(void *stream) { return CUDA(cudaStreamDestroy(str
 
 weir_status raw_synchronize(void *stream) { return CUDA(cudaStreamSynchronize(stream)); }
 
+weir_status raw_event_create(void **out) {
+  cudaEvent_t event;
+  TRY(CUDA(cudaEventCreateWithFlags(&event, cudaEventBlockingSync)));
+  *out = event;
+  return WEIR_OK;
+}
+
+weir_status raw_event_record(void *event, void *stream) {
+  return CUDA(cudaEventRecord(event, stream));
+}
+
+weir_status raw_event_await(void *earlier, void *event, double *ms) {
+  float elapsed;
+  TRY(CUDA(cudaEventSynchronize(event)));
+  TRY(CUDA(cudaEventElapsedTime(&elapsed, earlier, event)));
+  *ms = (double)elapsed;
+  return WEIR_OK;
+}
+
+weir_status raw_graph_capture(weir_status (*queue_work)(void), void *stream, void **out) {
+  cudaGraph_t graph;
+  cudaGraphExec_t runnable;
+  TRY(CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed)));
+  weir_status status = queue_work();
+  cudaError_t ended = cudaStreamEndCapture(stream, &graph);
+  TRY(status);
+  TRY(checked(ended, "cudaStreamEndCapture"));
+  TRY(CUDA(cudaGraphInstantiateWithFlags(&runnable, graph, 0)));
+  *out = runnable;
+  return CUDA(cudaGraphDestroy(graph));
+}
+
+weir_status raw_graph_launch(void *graph, void *stream) {
+  return CUDA(cudaGraphLaunch(graph, stream));
+}
+
 static weir_status reach(int from, int to) {
   int possible;
   TRY(CUDA(cudaDeviceCanAccessPeer(&possible, from, to)));
@@ -81,6 +117,8 @@ weir_status raw_launch_empty(void *stream) { return CUDA(launch_empty(stream)); 
 /* Loaded on first use, so that weir-bench starts where cuBLAS is absent. */
 static struct {
   void *handle;
+  void *workspace; /* without one of its own, cuBLAS would allocate inside a graph */
+  int (*set_workspace)(void *handle, void *workspace, size_t bytes);
   int (*set_stream)(void *handle, cudaStream_t stream);
   int (*gemm)(void *handle, int transpose_a, int transpose_b, int m, int n, int k,
               const void *alpha, const void *a, cudaDataType a_type, int lda, const void *b,
@@ -88,7 +126,7 @@ static struct {
               int compute_type, int algorithm);
 } cublas;
 
-enum { CUBLAS_COMPUTE_32F = 68, CUBLAS_GEMM_DEFAULT = -1 };
+enum { CUBLAS_COMPUTE_32F = 68, CUBLAS_GEMM_DEFAULT = -1, WORKSPACE_BYTES = 32 << 20 };
 
 static weir_status blas_checked(int status, const char *call) {
   return status ? weir_fail(WEIR_ERROR_CUDA, "%s failed with status %d", call, status) : WEIR_OK;
@@ -99,20 +137,24 @@ static weir_status load_cublas(void) {
   if (!library) return weir_fail(WEIR_ERROR_UNSUPPORTED, "can't load cuBLAS: %s", dlerror());
   int (*create)(void **handle) = dlsym(library, "cublasCreate_v2");
   cublas.set_stream = dlsym(library, "cublasSetStream_v2");
+  cublas.set_workspace = dlsym(library, "cublasSetWorkspace_v2");
   cublas.gemm = dlsym(library, "cublasGemmEx");
-  if (!create || !cublas.set_stream || !cublas.gemm)
+  if (!create || !cublas.set_stream || !cublas.set_workspace || !cublas.gemm)
     return weir_fail(WEIR_ERROR_UNSUPPORTED, "cuBLAS lacks a function: %s", dlerror());
+  TRY(CUDA(cudaMalloc(&cublas.workspace, WORKSPACE_BYTES)));
   return blas_checked(create(&cublas.handle), "cublasCreate");
 }
 
-weir_status raw_matmul(void *out, const void *a, const void *b, weir_dtype dtype, int side,
-                       void *stream) {
+weir_status raw_matmul(void *out, const void *a, const void *b, weir_dtype dtype, int rows,
+                       int side, void *stream) {
   const cudaDataType type = dtype == WEIR_BFLOAT16 ? CUDA_R_16BF : CUDA_R_32F;
   const float one = 1, zero = 0;
   if (!cublas.handle) TRY(load_cublas());
   TRY(blas_checked(cublas.set_stream(cublas.handle, stream), "cublasSetStream"));
+  TRY(blas_checked(cublas.set_workspace(cublas.handle, cublas.workspace, WORKSPACE_BYTES),
+                   "cublasSetWorkspace"));
   /* Row-major a * b is column-major b * a. */
-  return blas_checked(cublas.gemm(cublas.handle, 0, 0, side, side, side, &one, b, type, side, a,
+  return blas_checked(cublas.gemm(cublas.handle, 0, 0, side, rows, side, &one, b, type, side, a,
                                   type, side, &zero, out, type, side, CUBLAS_COMPUTE_32F,
                                   CUBLAS_GEMM_DEFAULT),
                       "cublasGemmEx");

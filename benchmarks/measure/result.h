@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "processes.h"
 #include "timing.h"
 
 typedef struct result {
@@ -42,5 +43,10 @@ static inline double result_ratio(const result *row) { return row->weir.ms / row
 
 /* GB/s, in powers of ten. */
 static inline double rate(int64_t bytes, double ms) { return (double)bytes / ms / 1e6; }
+
+/* The same for all processes together, from one of the row's two timings. */
+static inline double result_total_rate(const result *row, const timing *time) {
+  return rate(row->bytes * processes_count(), time->mean_ms);
+}
 
 #endif

@@ -17,6 +17,17 @@ void warn_unless_ok(weir_status status) {
   if (status != WEIR_OK) fprintf(stderr, "weir-bench: %s\n", weir_last_error());
 }
 
+double clock_ms(clockid_t clock) {
+  struct timespec now = {0};
+  clock_gettime(clock, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+void sleep_ms(double ms) {
+  const long long ns = llround(ms * 1e6), second = 1000000000;
+  nanosleep(&(struct timespec){.tv_sec = ns / second, .tv_nsec = ns % second}, NULL);
+}
+
 static int ascending(const void *a, const void *b) {
   double x = *(const double *)a, y = *(const double *)b;
   return (x > y) - (x < y);

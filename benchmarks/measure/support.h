@@ -2,6 +2,7 @@
 #ifndef BENCH_SUPPORT_H
 #define BENCH_SUPPORT_H
 
+#include <time.h>
 #include <weir/weir.h>
 
 #define TRY(call)                                                                                  \
@@ -34,6 +35,10 @@ void *allocate(size_t count, size_t size);
 
 /* For clean-up, where a failure has nowhere else to go. */
 void warn_unless_ok(weir_status status);
+
+/* The reading of a clock, or 0 if it can't be read. */
+double clock_ms(clockid_t clock);
+void sleep_ms(double ms);
 
 /* Sorts `values` and returns the one that `fraction` of them lie below. */
 double quantile(double *values, int count, double fraction);

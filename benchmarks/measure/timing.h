@@ -16,18 +16,22 @@ typedef struct contender {
 
 typedef struct sampling {
   int at_least;
-  double budget_ms; /* more samples are taken while this lasts */
-  bool pause;       /* before each sample, long enough for spinning threads to fall asleep */
+  double budget_ms; /* more samples are taken while this lasts; 0 takes exactly `at_least` */
+  double pause_ms;  /* the sleep after each sample */
+  bool in_runs;     /* a turn is a run of samples, so that each contender meets its own aftermath */
+  bool cold;        /* pageable sources are memory that no cache holds */
 } sampling;
 
 typedef struct timing {
   int samples;
   double ms, p10_ms, p90_ms; /* the median and the spread around it */
+  double mean_ms;            /* over all processes */
   double call_ms;            /* the median time until `issue` returned */
-  double cpu_ms;             /* the mean, over all threads of the process */
+  double cpu_ms;    /* over all threads; a mean, since the kernel may count it in scheduler ticks */
+  double load_rate; /* the load's speed while this runs without a pause, over its speed alone */
 } timing;
 
-/* Warms up, then fills in one timing for each of `count` contenders. */
+/* Warms up, then fills in one timing for each of `count` contenders. The load runs meanwhile. */
 WEIR_MUST_CHECK weir_status measure(const contender *contenders, int count, sampling how,
                                     timing *out);
 

@@ -3,10 +3,16 @@
 
 #include <stdlib.h>
 
+#include "load.h"
 #include "machine.h"
 #include "operand.h"
+#include "processes.h"
 #include "source_file.h"
+#include "streaming.h"
 #include "team.h"
+
+/* Long enough for weir's threads to stop spinning, so that a floor on all cores has them all. */
+enum { HOST_PAUSE_MS = 3 };
 
 typedef struct trial {
   copy_spec spec; /* with its defaults filled in */
@@ -14,6 +20,9 @@ typedef struct trial {
   weir_copy_pair *pairs;
   weir_context *contexts[MAX_CHANNELS];
   source_file file;
+  bool is_cold;  /* the sources are pieces of `cold`, and new ones for each sample */
+  bool checking; /* this run's result will be verified */
+  cold_memory cold;
   baseline floor;
 } trial;
 
@@ -45,6 +54,7 @@ static weir_status create_source(trial *run, int index) {
   operand *src = &run->srcs[index];
   if (run->spec.from_file)
     return source_file_append(&run->file, data_of(run, index), src->layout.extent);
+  if (run->is_cold) return WEIR_OK;
   TRY(operand_allocate(src));
   return operand_fill(src, data_of(run, index));
 }
@@ -69,15 +79,22 @@ static weir_status set_up(trial *run) {
     if (is_pageable(run->dsts[i].place)) TRY(operand_poison(&run->dsts[i]));
   }
   list_pairs(run);
-  return WEIR_OK;
+  if (!run->is_cold) return WEIR_OK;
+  /* The floor reads pieces too, and they are larger if the copy widens. */
+  const int64_t largest = round_up(larger(operand_bytes(run->srcs), operand_bytes(run->dsts)), 256);
+  return cold_create(data_of(run, 0), largest * flow->count, &run->cold);
 }
 
 static weir_status renew_sources(trial *run) {
   const int count = run->spec.flow.count;
   for (int i = 0; i < count; i++) operand_release(&run->srcs[i]);
-  TRY(source_file_reopen(&run->file));
-  for (int i = 0; i < count; i++)
-    TRY(operand_wrap(&run->srcs[i], run->file.pages + i * operand_bytes(&run->srcs[i])));
+  const int64_t bytes = operand_bytes(run->srcs);
+  if (!run->is_cold) TRY(source_file_reopen(&run->file));
+  char *data = run->is_cold ? cold_next(&run->cold, count * bytes) : run->file.pages;
+  for (int i = 0; i < count; i++, data += bytes) {
+    if (run->is_cold && run->checking) values_fill(data_of(run, i), data, run->srcs->layout.extent);
+    TRY(operand_wrap(&run->srcs[i], data));
+  }
   return WEIR_OK;
 }
 
@@ -91,7 +108,7 @@ static weir_status renew_destinations(trial *run) {
 
 static weir_status renew(void *state) {
   trial *run = state;
-  if (run->spec.from_file) TRY(renew_sources(run));
+  if (run->spec.from_file || run->is_cold) TRY(renew_sources(run));
   if (run->spec.flow.fresh) TRY(renew_destinations(run));
   list_pairs(run);
   return WEIR_OK;
@@ -157,16 +174,20 @@ static baseline plan_floor(const trial *run, floor_kind kind) {
 }
 
 static weir_status time_beside_floor(trial *run, const contender *ours, sampling how, result *row) {
-  contender both[2] = {*ours};
-  timing times[2];
+  contender all[3] = {*ours};
+  timing times[3];
+  int count = 2;
   run->floor = plan_floor(run, run->spec.floor);
+  if (run->is_cold && is_pageable(run->floor.flow.from)) run->floor.cold = &run->cold;
   row->floor_name = baseline_name(&run->floor);
-  TRY(baseline_start(&run->floor, &both[1]));
-  how.pause = run->floor.all_cores;
-  TRY(measure(both, 2, how, times));
+  TRY(baseline_start(&run->floor, &all[1]));
+  if (run->floor.all_cores && streaming_is_available())
+    all[count++] = baseline_streaming(&run->floor);
+  if (run->floor.all_cores && how.pause_ms == 0) how.pause_ms = HOST_PAUSE_MS;
+  TRY(measure(all, count, how, times));
   baseline_release(&run->floor);
   row->weir = times[0];
-  row->floor = times[1];
+  row->floor = times[count - 1].ms < times[1].ms ? times[count - 1] : times[1];
   return WEIR_OK;
 }
 
@@ -186,17 +207,21 @@ static weir_status time_runtime(trial *run, result *row) {
 static weir_status verify(trial *run, const contender *ours, result *row) {
   const traffic *flow = &run->spec.flow;
   for (int i = 0; i < flow->count && !flow->fresh; i++) TRY(operand_poison(&run->dsts[i]));
-  TRY(run_once(ours));
-  row->verified = true;
+  run->checking = true;
+  TRY(load_resume());
+  TRY(load_suspend(run_once(ours)));
+  double wrong = 0;
   for (int i = 0; i < flow->count; i++) {
     operand *dst = &run->dsts[i];
     void *storage;
     if (flow->fresh) dst->storage = weir_tensor_retain(dst->view);
     TRY(operand_open(dst, true, &storage));
-    if (!values_match(data_of(run, i), &run->srcs[i].layout, storage, dst->dtype, &dst->layout))
-      row->verified = false;
+    wrong +=
+        !values_match(data_of(run, i), &run->srcs[i].layout, storage, dst->dtype, &dst->layout);
     TRY(operand_close(dst, false));
   }
+  TRY(processes_sum(&wrong));
+  row->verified = wrong == 0;
   return WEIR_OK;
 }
 
@@ -212,6 +237,7 @@ static weir_status describe_result(const trial *run, result *row) {
   row->read_write = one_memory && is_gpu(flow->to) ? read + written : 0;
   row->in_cache = one_memory ? fits_cache(flow->to, read + written)
                              : fits_cache(flow->from, read) || fits_cache(flow->to, written);
+  if (run->is_cold) row->in_cache = false;
   if (is_gpu(traffic_driver(flow, 0))) {
     weir_memory_stats stats = {.size = sizeof stats};
     TRY(weir_memory_get_stats(weir_pinned(), &stats));
@@ -223,11 +249,14 @@ static weir_status describe_result(const trial *run, result *row) {
 }
 
 static weir_status conduct(trial *run, sampling how, result *row) {
-  bool renews = run->spec.from_file || run->spec.flow.fresh;
+  const traffic *flow = &run->spec.flow;
+  run->is_cold = how.cold && is_pageable(flow->from) && !run->spec.from_file;
+  bool renews = run->is_cold || run->spec.from_file || run->spec.flow.fresh;
   const contender ours = {renews ? renew : NULL, issue, finish, run};
   TRY(set_up(run));
   TRY(time_beside_floor(run, &ours, how, row));
-  if (run->spec.time_runtime) TRY(time_runtime(run, row));
+  if (run->spec.time_runtime && !load_in_use() && !how.in_runs && !how.cold)
+    TRY(time_runtime(run, row));
   TRY(verify(run, &ours, row));
   return describe_result(run, row);
 }
@@ -253,6 +282,7 @@ void trial_run(const copy_spec *spec, sampling how, result *row) {
   for (int channel = 0; channel < flow->channels; channel++)
     weir_context_release(run.contexts[channel]);
   source_file_release(&run.file);
+  block_give(&run.cold.memory);
   free(run.srcs);
   free(run.dsts);
   free(run.pairs);

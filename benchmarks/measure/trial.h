@@ -8,8 +8,8 @@
 
 typedef enum floor_kind {
   /* One plain copy of as many bytes, as fast as the hardware goes. On the link: of the host side's
-   * bytes, pinned. On a GPU: of the mean of both sides. On the host: of the larger, on all cores.
-   */
+   * bytes, pinned. On a GPU: of the mean of both sides. On the host: of the larger, on all cores,
+   * by memcpy or by streaming stores, whichever is faster. */
   FLOOR_HARDWARE,
   FLOOR_SAME_CALLS,   /* a cudaMemcpyAsync or memcpy for each tensor, on the same kinds of memory */
   FLOOR_PINNED_CALLS, /* likewise, but pinned in place of pageable */

@@ -64,6 +64,43 @@ class CommandLine(unittest.TestCase):
             (row,) = self.report(f"copy {HOST} --shape 9x7 --count 3 --samples 2 {extra}")["rows"]
             self.assertEqual((row["bytes"], row["verified"]), (3 * 63 * 4, True), extra)
 
+    def test_rows_come_from_patterns_or_a_file(self):
+        rows = self.report("race 'SLICE-*' 'many-u?'")["rows"]
+        self.assertEqual([row["name"] for row in rows], ["slice-up", "slice-down", "many-up"])
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.write(f"# mine\n\nturn\t{HOST}  --shape 9x7 --permute 1,0\nflat {HOST} --size 8")
+            file.flush()
+            lines = self.output(f"race --rows {file.name} --samples 1 --compact").splitlines()
+        self.assertEqual([line.split()[0] for line in lines], ["median", "turn", "flat"])
+
+    def test_every_copying_command_runs_beside_a_load(self):
+        for command in f"copy {HOST} --size 4k", f"sweep {HOST} --max 4", TINY_LAYOUTS:
+            limit = "--count 1" if command == TINY_LAYOUTS else "--samples 2"
+            (row,) = self.report(f"{command} {limit} --beside cpu")["rows"]
+            self.assertIs(row["verified"], True)
+            self.assertGreater(min(row["load_rate"], row["floor_load_rate"]), 0, command)
+
+    def test_a_copy_runs_beside_a_busy_gpu(self):
+        if not self.report("copy --size 4 --samples 1", gpu=True)["machine"]["gpus"]:
+            self.skipTest("no GPU")
+        for load in "matmul", "decode":
+            (row,) = self.report(f"copy --size 1M --samples 2 --beside {load}", gpu=True)["rows"]
+            self.assertIs(row["verified"], True)
+            self.assertGreater(min(row["load_rate"], row["floor_load_rate"]), 0, load)
+
+    def test_cold_sources_with_pauses(self):
+        copy = f"copy {HOST} --shape 9x7 --permute 1,0 --to-dtype f64 --count 3 --samples 4"
+        (row,) = self.report(copy + " --cold --pause 1")["rows"]
+        self.assertEqual((row["verified"], row["in_cache"], row["samples"]), (True, False, 4))
+        self.assertNotIn("load_rate", row)
+
+    def test_processes_report_one_row(self):
+        copy = f"copy {HOST} --size 4k --floor calls"
+        (row,) = self.report(copy + " --processes 3 --duration 20")["rows"]
+        self.assertIs(row["verified"], True)
+        total = 3 * row["bytes"] / row["mean_ms"] / 1e6
+        self.assertAlmostEqual(row["total_gb_per_s"] / total, 1, places=3)
+
     def test_ops_are_skipped_without_a_gpu(self):
         rows = self.report("ops")["rows"]
         self.assertTrue(rows and all(row["skipped"] for row in rows))
@@ -124,6 +161,12 @@ class CommandLine(unittest.TestCase):
             "copy --floor ceiling": "pinned-calls",
             "copy --from pinned --from-file": "needs --from cpu",
             "copy --fresh --scatter": "--fresh needs",
+            "race --beside disk": "decode",
+            "race --beside matmul": "CUDA",
+            "race 'x*'": "unknown row",
+            "race --rows /dev/null": "no rows",
+            "copy --beside cpu --processes 2": "not both",
+            "copy --shape 4x0 --processes 2": "below 1",
             "copy --size 7": "whole number of float32",
             "copy --size 200TiB": "doesn't fit",
             "copy --shape 9999999999x9999999999": "doesn't fit",

@@ -1,4 +1,4 @@
-"""Reads the rows of `weir-bench race`, and describes them so that any array library can run them."""
+"""Reads the rows of `weir-bench race`, in a form that any array library can run."""
 
 from __future__ import annotations
 
