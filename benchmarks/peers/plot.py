@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws the JSON of race.py, or of `weir-bench sweep --json`, with matplotlib."""
+"""Draws the JSON of race.py or jobs.py, or of `weir-bench sweep --json`, with matplotlib."""
 
 from __future__ import annotations
 
@@ -136,7 +136,7 @@ def main() -> None:
         figure = chart(json.loads(options.results.read_text()))
         figure.savefig(options.output, dpi=120, metadata={"Date": None})
     except (KeyError, TypeError, AttributeError):
-        sys.exit(f"plot.py: {options.results} is not from race.py or `weir-bench sweep --json`")
+        sys.exit(f"plot.py: {options.results} is not from race.py, jobs.py or a sweep")
     except (OSError, ValueError) as error:
         sys.exit(f"plot.py: can't draw {options.results}: {error}")
 

@@ -20,7 +20,8 @@ import race as peers  # noqa: E402
 from copies import with_weir  # noqa: E402
 from copies.card import CARD, Row  # noqa: E402
 from copies.case import Case  # noqa: E402
-from copies.timing import Way, measure, time_limit  # noqa: E402
+from harness.contest import summarize  # noqa: E402
+from harness.timing import Way, measure, time_limit  # noqa: E402
 
 TURN = Row("turn", "cpu", "cpu", (33, 20), convert="bfloat16", permute=(1, 0))
 
@@ -101,7 +102,7 @@ def test_a_way_that_hangs_is_stopped():
 
 def test_summary():
     ratios = {"ahead": 1 / 8.32, "level": 1.0, "behind": 1.04, "alone": None}
-    summary = peers.summarize([{"name": name, "ratio": ratio} for name, ratio in ratios.items()])
+    summary = summarize([{"name": name, "ratio": ratio} for name, ratio in ratios.items()])
     assert summary == {"compared": 3, "behind": ["behind"], "geometric_mean": pytest.approx(2)}
 
 

@@ -9,34 +9,27 @@ from __future__ import annotations
 import json
 import math
 import mmap
-import os
 import tempfile
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes  # noqa: F401 (gives NumPy its bfloat16)
 import numpy as np
+from harness.threads import MIB, in_parallel
+from harness.timing import Run
 
 import weir
 
 from .card import Row, Shape
 
-MIB = 1 << 20
-CORES = len(os.sched_getaffinity(0))
 PAGE = mmap.PAGESIZE
-THREADS = ThreadPoolExecutor(CORES)
 
 
 def pieces(*arrays: Any) -> list[tuple[Any, ...]]:
     """Arrays of one shape, cut alike along the first axis into a few MiB each."""
     step = max(1, len(arrays[0]) * 4 * MIB // arrays[0].nbytes)
     return [tuple(a[at : at + step] for a in arrays) for at in range(0, len(arrays[0]), step)]
-
-
-def in_parallel(work: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> list[Any]:
-    shares = THREADS.map(lambda i: [work(*task) for task in tasks[i::CORES]], range(CORES))
-    return [result for share in shares for result in share]
 
 
 def bits(array: Any) -> Any:
@@ -75,6 +68,7 @@ NOISE, ANSWERS, TARGETS, READBACK = Arena(random=True), Arena(), Arena(), Arena(
 class Case:
     def __init__(self, row: Row) -> None:
         self.row = row
+        self.single_use = row.from_file
         # Each input starts one line further into the noise, so that no two are equal.
         lines, *rest = row.source_shape
         noise = NOISE.take((lines + row.count - 1, *rest), row.dtype)
@@ -138,10 +132,14 @@ class Case:
         pairs = zip(map(bits, copies), map(bits, self.answers))
         return all(in_parallel(np.array_equal, [part for pair in pairs for part in pieces(*pair)]))
 
+    def erase(self, outputs: Sequence[Any]) -> None:
+        tensors = [weir.from_dlpack(array) for array in outputs]
+        zeros = [weir.from_dlpack(np.zeros(t.shape[-1], t.dtype)).expand(t.shape) for t in tensors]
+        weir.copy_many(tensors, zeros)
+        weir.synchronize()
 
-def erase(arrays: Sequence[Any]) -> None:
-    """Zeroes destinations, so that no way passes on what another left there."""
-    tensors = [weir.from_dlpack(array) for array in arrays]
-    zeros = [weir.from_dlpack(np.zeros(t.shape[-1], t.dtype)).expand(t.shape) for t in tensors]
-    weir.copy_many(tensors, zeros)
-    weir.synchronize()
+    def clock(self, run: Run) -> tuple[float, Any]:
+        """Each way waits for its own work."""
+        start = time.perf_counter()
+        results = run()
+        return 1000 * (time.perf_counter() - start), results

@@ -8,10 +8,10 @@ from typing import Any
 
 import cupy
 import cupyx
+from harness.timing import Run, Way
 
 from .card import Place, Row, Shape
 from .case import Case
-from .timing import Run, Way
 
 VERSION = cupy.__version__
 

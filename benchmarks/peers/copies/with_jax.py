@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from harness.timing import Run, Way
 
 from .card import Place, Row
 from .case import Case
-from .timing import Run, Way
 
 VERSION = jax.__version__
 

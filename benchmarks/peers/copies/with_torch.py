@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from harness.threads import CORES, MIB
+from harness.timing import Run, Way
+from harness.torch_staging import Move, packed, staged
 
 from .card import Place, Row, Shape
-from .case import CORES, MIB, Case
-from .timing import Run, Way
-from .torch_staging import Move, packed, staged
+from .case import Case
 
 VERSION = torch.__version__
 STRIP = 32  # columns: few enough that the source lines of a transpose stay in the cache

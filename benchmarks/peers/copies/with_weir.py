@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from harness.timing import Run, Way
+
 import weir
 
 from .case import Case
-from .timing import Run, Way
 
 VERSION = weir.__version__
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from .case import CORES, MIB
+from .threads import CORES, MIB
+from .torch_device import DEVICE, pinned, runtime
 
 Chunk = tuple[Any, Any, Any, Any]  # destination, source, slot, and the slot's event
 Move = Callable[[], None]
@@ -18,8 +19,8 @@ Move = Callable[[], None]
 
 @cache
 def slots(workers: int, size: int) -> list[tuple[Any, Any]]:
-    memory = torch.empty((2 * workers, size), dtype=torch.uint8, pin_memory=True)
-    return [(slot, torch.cuda.Event()) for slot in memory]
+    memory = pinned((2 * workers, size), torch.uint8)
+    return [(slot, runtime.Event()) for slot in memory]
 
 
 @cache
@@ -77,7 +78,7 @@ def staged(dsts: Sequence[Any], srcs: Sequence[Any], workers: int, largest: int)
         slot = memory.view(on_gpu.dtype)[: dst.numel()].view(dst.shape)
         chunks.append((dst, src, slot, event))
 
-    work, stream = upload if uploads else download, torch.cuda.current_stream()
+    work, stream = upload if uploads else download, runtime.current_stream()
     if workers == 1:
         return lambda: work(chunks, stream)
     threads, shares = worker_threads(), [chunks[worker::workers] for worker in range(workers)]
@@ -92,8 +93,8 @@ def staged(dsts: Sequence[Any], srcs: Sequence[Any], workers: int, largest: int)
 def packed(dsts: Sequence[Any], srcs: Sequence[Any]) -> Move:
     """Small vectors of one size, gathered into one transfer."""
     shape, dtype = (len(srcs) * len(srcs[0]),), srcs[0].dtype
-    on_host = torch.empty(shape, dtype=dtype, pin_memory=True)
-    on_gpu = torch.empty(shape, dtype=dtype, device="cuda")
+    on_host = pinned(shape, dtype)
+    on_gpu = torch.empty(shape, dtype=dtype, device=DEVICE)
     uploads = dsts[0].is_cuda
     near, far = (on_host, on_gpu) if uploads else (on_gpu, on_host)
     sizes = [len(dst) for dst in dsts]
