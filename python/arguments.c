@@ -1,6 +1,50 @@
 /* Reads Python arguments into C values. */
 #include "binding.h"
 
+#include <string.h>
+
+static int find_parameter(const signature *form, PyObject *keyword) {
+  for (int i = 0; i < MAX_PARAMETERS && form->names[i]; i++)
+    if (form->names[i][0] && PyUnicode_CompareWithASCIIString(keyword, form->names[i]) == 0)
+      return i;
+  return -1;
+}
+
+bool match_arguments(const signature *form, PyObject *const *args, Py_ssize_t count,
+                     PyObject *keywords, PyObject *out[MAX_PARAMETERS]) {
+  for (int i = 0; i < MAX_PARAMETERS; i++) out[i] = i < count ? args[i] : NULL;
+  if (count > form->positional) {
+    PyErr_Format(PyExc_TypeError, "%s() takes at most %d positional arguments (%zd given)",
+                 form->function, form->positional, count);
+    return false;
+  }
+  for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++) {
+    PyObject *keyword = PyTuple_GetItem(keywords, i);
+    int index = find_parameter(form, keyword);
+    if (index < 0 || out[index]) {
+      PyErr_Format(PyExc_TypeError, "%s() got %s argument %R", form->function,
+                   index < 0 ? "an unexpected keyword" : "multiple values for", keyword);
+      return false;
+    }
+    out[index] = args[count + i];
+  }
+  for (int i = 0; i < form->required; i++)
+    if (!out[i]) {
+      PyErr_Format(PyExc_TypeError, "%s() is missing required argument %d%s%s", form->function,
+                   i + 1, form->names[i][0] ? ", " : "", form->names[i]);
+      return false;
+    }
+  return true;
+}
+
+static const char *read_text(PyObject *string) {
+  Py_ssize_t size;
+  const char *text = PyUnicode_AsUTF8AndSize(string, &size);
+  if (!text || strlen(text) == (size_t)size) return text;
+  PyErr_SetString(PyExc_ValueError, "embedded null character");
+  return NULL;
+}
+
 int read_place(PyObject *given, void *out) {
   if (PyIndex_Check(given) && !PyBool_Check(given)) {
     int device;
@@ -10,8 +54,8 @@ int read_place(PyObject *given, void *out) {
   }
   if (!PyUnicode_Check(given))
     return wrong_type("a place such as 'cpu', 'pinned' or 'cuda:0', or a GPU's index", given);
-  const char *text;
-  return PyArg_Parse(given, "s", &text) && succeeded(weir_place_parse(text, out));
+  const char *text = read_text(given);
+  return text && succeeded(weir_place_parse(text, out));
 }
 
 int read_optional_place(PyObject *given, void *out) {
@@ -30,8 +74,8 @@ int read_dtype(PyObject *given, void *out) {
   *(weir_dtype *)out = WEIR_DTYPE_NONE;
   if (given == Py_None) return true;
   if (!PyUnicode_Check(given)) return wrong_type("a dtype's name, such as 'float32'", given);
-  const char *text;
-  return PyArg_Parse(given, "s", &text) && succeeded(weir_dtype_parse(text, out));
+  const char *text = read_text(given);
+  return text && succeeded(weir_dtype_parse(text, out));
 }
 
 int read_context(PyObject *given, void *out) {
@@ -41,16 +85,19 @@ int read_context(PyObject *given, void *out) {
   return true;
 }
 
+static bool append_int(int_list *list, PyObject *given) {
+  int64_t value = PyLong_AsLongLong(given);
+  list->values[list->count++] = value;
+  return value != -1 || !PyErr_Occurred();
+}
+
 static bool read_tuple(PyObject *tuple, int_list *list) {
   Py_ssize_t count = PyTuple_Size(tuple);
   if (count > WEIR_MAX_RANK)
     return succeeded(weir_fail(WEIR_ERROR_INVALID, "%zd axes are too many: the highest rank is %d",
                                count, WEIR_MAX_RANK));
-  for (list->count = 0; list->count < count; list->count++) {
-    int64_t value = PyLong_AsLongLong(PyTuple_GetItem(tuple, list->count));
-    if (value == -1 && PyErr_Occurred()) return false;
-    list->values[list->count] = value;
-  }
+  while (list->count < count)
+    if (!append_int(list, PyTuple_GetItem(tuple, list->count))) return false;
   return true;
 }
 
@@ -63,7 +110,9 @@ static bool is_sequence(PyObject *given) {
 }
 
 int read_ints(PyObject *given, void *out) {
-  PyObject *tuple = is_sequence(given) ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
+  ((int_list *)out)->count = 0;
+  if (!is_sequence(given)) return append_int(out, given);
+  PyObject *tuple = PySequence_Tuple(given);
   bool ok = tuple && read_tuple(tuple, out);
   Py_XDECREF(tuple);
   return ok;

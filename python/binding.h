@@ -10,7 +10,8 @@
 typedef struct tensor_object {
   PyObject base;
   weir_tensor *handle;
-  Py_ssize_t users;                   /* how many calls have reserved it; see reservation.h */
+  PyObject *torch_tensor; /* the PyTorch tensor that this is an import or a view of, or NULL */
+  Py_ssize_t users;       /* how many calls have reserved it; see reservation.h */
   const struct reservation *replacer; /* the call that is giving it new storage, or NULL */
   weir_place new_place;               /* where that storage will be */
   uint64_t first_waiter;              /* the ticket of the oldest call that waits for it, or 0 */
@@ -39,6 +40,10 @@ extern PyMethodDef current_functions[], copy_functions[], import_functions[], op
 #define WITH_KEYWORDS(name, function, doc)                                                         \
   { name, (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS, doc }
 
+/* The same, for a function that reads its arguments with match_arguments. */
+#define FAST_CALL(name, function, doc)                                                             \
+  { name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS, doc }
+
 /* module.c */
 
 void *object_new(PyTypeObject *type);
@@ -50,11 +55,11 @@ static inline PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL
 extern PyObject *error_type, *export_error_type;
 bool errors_add(PyObject *module);
 
-/* Unless `status` is WEIR_OK, raises `type` with the thread's message. */
+/* Raises `type` for a failed call, with the thread's message. */
 void raise_failure(weir_status status, PyObject *type);
 
 static inline bool succeeded(weir_status status) {
-  raise_failure(status, error_type);
+  if (status != WEIR_OK) raise_failure(status, error_type);
   return status == WEIR_OK;
 }
 
@@ -70,6 +75,16 @@ bool wrong_type(const char *what, PyObject *given);
     status_;                                                                                       \
   })
 
+/* Sets a pending exception aside during a statement that may run a producer's deleter, whose Python
+ * code must not see it. */
+#define WITHOUT_EXCEPTION(statement)                                                               \
+  do {                                                                                             \
+    PyObject *type_, *value_, *traceback_;                                                         \
+    PyErr_Fetch(&type_, &value_, &traceback_);                                                     \
+    statement;                                                                                     \
+    PyErr_Restore(type_, value_, traceback_);                                                      \
+  } while (0)
+
 /* arguments.c. The readers are "O&" converters; their comments name what `out` points to. */
 
 typedef struct optional_place {
@@ -82,6 +97,19 @@ typedef struct int_list {
   int64_t values[WEIR_MAX_RANK];
 } int_list;
 
+enum { MAX_PARAMETERS = 5 };
+
+typedef struct signature {
+  const char *function;
+  int required, positional;          /* how many must be given, and how many may go by position */
+  const char *names[MAX_PARAMETERS]; /* "" is a parameter that goes by position only */
+} signature;
+
+/* Lends each parameter's argument, or NULL, in `out`. The calls that programs make for every small
+ * tensor use this, since it makes no tuple and reads no format. */
+bool match_arguments(const signature *form, PyObject *const *args, Py_ssize_t count,
+                     PyObject *keywords, PyObject *out[MAX_PARAMETERS]);
+
 int read_place(PyObject *given, void *out);          /* weir_place */
 int read_optional_place(PyObject *given, void *out); /* optional_place */
 int read_device(PyObject *given, void *out);         /* weir_place; None is the current GPU */
@@ -91,10 +119,21 @@ int read_ints(PyObject *given, void *out);           /* int_list, from an intege
 bool read_axes(const int_list *list, int axes[WEIR_MAX_RANK]);
 PyObject *place_to_string(weir_place place);
 
-/* tensor.c: takes `handle` over, even if it fails. */
-PyObject *tensor_adopt(weir_tensor *handle);
+/* tensor.c */
 
-/* Tensor's methods in views.c, copy.c and export.c */
+/* Takes `handle` over, even if it fails. `torch_tensor` may be NULL. */
+PyObject *tensor_adopt(weir_tensor *handle, PyObject *torch_tensor);
+
+PyObject *axes_to_tuple(int rank, const int64_t *values);
+
+static inline PyObject *torch_tensor_of(PyObject *tensor) {
+  return ((tensor_object *)tensor)->torch_tensor;
+}
+
+/* views.c: gives the caller a view of all of a Tensor. */
+bool view_whole(PyObject *tensor, weir_tensor **out);
+
+/* Tensor's methods in views.c, copy.c, item.c, export.c and asarray.c */
 PyObject *tensor_subscript(PyObject *self, PyObject *key);
 PyObject *tensor_permute(PyObject *self, PyObject *args);
 PyObject *tensor_reshape(PyObject *self, PyObject *args);
@@ -102,8 +141,10 @@ PyObject *tensor_expand(PyObject *self, PyObject *args);
 PyObject *tensor_flip(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_bitcast(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_as_strided(PyObject *self, PyObject *args, PyObject *keywords);
-PyObject *tensor_copy_from(PyObject *self, PyObject *args, PyObject *keywords);
-PyObject *tensor_explain_copy(PyObject *self, PyObject *args, PyObject *keywords);
+PyObject *tensor_copy_from(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords);
+PyObject *tensor_explain_copy(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords);
 PyObject *tensor_item(PyObject *self, PyObject *args, PyObject *keywords);
 int tensor_truth(PyObject *self);
 int tensor_assign(PyObject *self, PyObject *key, PyObject *value);
@@ -114,12 +155,13 @@ PyObject *tensor_array(PyObject *self, PyObject *args, PyObject *keywords);
 /* export.c: whether Tensor.__dlpack__ made this capsule. Can't fail. */
 bool is_own_capsule(PyObject *capsule);
 
-/* import.c */
+/* graph.c. A NULL `ctx` stands for this thread's current contexts. */
 
-bool import_prepare(void);
+/* Whether a Graph may be recording the calls on `ctx`. Can't fail. */
+bool graph_capturing(const weir_context *ctx);
 
-/* A new reference to `given` if it is a Tensor, else a fenced import of it. */
-tensor_object *as_tensor(PyObject *given);
+/* Has each replay of that Graph tell autograd of a write to this PyTorch tensor. */
+bool graph_note_write(const weir_context *ctx, PyObject *torch_tensor);
 
 /* stream.c */
 
@@ -139,6 +181,9 @@ bool event_hold(PyObject *event, stream_object *stream);
 bool context_enter(context_object *context);
 bool context_leave(context_object *context);
 context_object *current_context(weir_place place);
+
+/* Whether it is this thread's innermost entered context on its device. Can't fail. */
+bool context_is_current(const context_object *context);
 
 /* The GPU of this thread's innermost entered CUDA context, or GPU 0. Can't fail. */
 weir_place current_gpu(void);

@@ -1,7 +1,9 @@
-/* The calls that allocate a Tensor, copy into one, or read its one element. */
-#include "reservation.h"
+/* The calls that allocate a Tensor or copy into one. */
+#include "operands.h"
 
 #include <string.h>
+
+#include "producer.h"
 
 /* What a copy is given beside its tensors. */
 typedef struct copy_terms {
@@ -9,15 +11,15 @@ typedef struct copy_terms {
   weir_context *ctx;
 } copy_terms;
 
+static bool is_replaced(const operand *item) { return item->tensor && item->tensor->replacer; }
+
 /* Tells where a tensor will be once the earlier pairs of the batch are done. */
-static optional_place eventual_place(const tensor_object *tensor) {
-  if (tensor->replacer) return (optional_place){true, tensor->new_place};
-  return (optional_place){weir_tensor_has_storage(tensor->handle),
-                          weir_tensor_place(tensor->handle)};
+static optional_place eventual_place(const operand *item) {
+  if (is_replaced(item)) return (optional_place){true, item->tensor->new_place};
+  return (optional_place){weir_tensor_has_storage(item->handle), weir_tensor_place(item->handle)};
 }
 
-static weir_copy_pair make_pair(const tensor_object *dst, const tensor_object *src,
-                                const copy_terms *terms) {
+static weir_copy_pair make_pair(const operand *dst, const operand *src, const copy_terms *terms) {
   optional_place to = terms->place.given ? terms->place : eventual_place(dst);
   if (!to.given) to.place = terms->ctx ? weir_context_place(terms->ctx) : eventual_place(src).place;
   return (weir_copy_pair){dst->handle, src->handle, to.place};
@@ -32,45 +34,42 @@ static bool is_in_place(const weir_copy_pair *pair) {
                 (size_t)rank * sizeof(int64_t)) == 0;
 }
 
-/* Reserves tensors that alternate between dst and src, and fills in their pairs. */
-static bool begin_copies(const reservation *use, const copy_terms *terms, weir_copy_pair *pairs) {
-  if (!reservation_await(use)) return false;
-  for (Py_ssize_t i = 0; i < use->count / 2; i++) {
-    tensor_object *dst = use->tensors[2 * i], *src = use->tensors[2 * i + 1];
+/* Reserves operands that alternate between dst and src, and fills in their pairs. */
+static bool begin_copies(operands *set, const copy_terms *terms, weir_copy_pair *pairs) {
+  if (!reservation_await(&set->use)) return false;
+  for (Py_ssize_t i = 0; i < set->count / 2; i++) {
+    const operand *dst = &set->items[2 * i], *src = dst + 1;
     pairs[i] = make_pair(dst, src, terms);
-    if (dst->replacer || src->replacer || !is_in_place(&pairs[i]))
-      reservation_replace(use, dst, pairs[i].place);
+    if (dst->tensor && (is_replaced(dst) || is_replaced(src) || !is_in_place(&pairs[i])))
+      reservation_replace(&set->use, dst->tensor, pairs[i].place);
   }
-  return reservation_take(use);
+  return operands_take(set);
 }
 
 static bool copy_one(PyObject *dst, PyObject *src, const copy_terms *terms) {
-  tensor_object *tensors[] = {(tensor_object *)dst, as_tensor(src)};
-  if (!tensors[1]) return false;
-  reservation use = {tensors, 2};
-  weir_copy_pair pair;
-  bool ok = begin_copies(&use, terms, &pair);
-  if (ok) {
-    ok = succeeded(WITHOUT_GIL(weir_tensor_copy_from(pair.dst, pair.src, pair.place, terms->ctx)));
-    reservation_end(&use);
-  }
-  Py_DECREF(tensors[1]);
-  return ok;
+  operands set;
+  weir_copy_pair pair = {.dst = NULL};
+  return operands_finish(
+      &set, operands_start(&set, 2, terms->ctx) && operands_add(&set, dst, OPERAND_WRITTEN) &&
+                operands_add(&set, src, OPERAND_READ) && begin_copies(&set, terms, &pair) &&
+                succeeded(WITHOUT_GIL(
+                    weir_tensor_copy_from(pair.dst, pair.src, pair.place, terms->ctx))));
 }
 
-static bool read_copy(PyObject *args, PyObject *keywords, const char *format, PyObject **src,
-                      copy_terms *terms) {
-  static char *names[] = {"src", "place", "ctx", NULL};
+static bool read_terms(PyObject *place, PyObject *ctx, copy_terms *terms) {
   *terms = (copy_terms){.ctx = NULL};
-  return PyArg_ParseTupleAndKeywords(args, keywords, format, names, src, read_optional_place,
-                                     &terms->place, read_context, &terms->ctx);
+  return (!place || read_optional_place(place, &terms->place)) &&
+         (!ctx || read_context(ctx, &terms->ctx));
 }
 
-PyObject *tensor_copy_from(PyObject *self, PyObject *args, PyObject *keywords) {
-  PyObject *src;
+PyObject *tensor_copy_from(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords) {
+  static const signature form = {"copy_from", 1, 3, {"src", "place", "ctx"}};
+  PyObject *given[MAX_PARAMETERS];
   copy_terms terms;
-  if (!read_copy(args, keywords, "O|O&O&:copy_from", &src, &terms)) return NULL;
-  return copy_one(self, src, &terms) ? Py_NewRef(self) : NULL;
+  bool ok = match_arguments(&form, args, count, keywords, given) &&
+            read_terms(given[1], given[2], &terms) && copy_one(self, given[0], &terms);
+  return ok ? Py_NewRef(self) : NULL;
 }
 
 int tensor_assign(PyObject *self, PyObject *key, PyObject *value) {
@@ -95,86 +94,30 @@ static PyObject *explain(const weir_copy_pair *pair, weir_context *ctx) {
                        how.blocks ? Py_True : Py_False);
 }
 
-PyObject *tensor_explain_copy(PyObject *self, PyObject *args, PyObject *keywords) {
-  PyObject *src, *result = NULL;
+PyObject *tensor_explain_copy(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords) {
+  static const signature form = {"explain_copy", 1, 3, {"src", "place", "ctx"}};
+  PyObject *given[MAX_PARAMETERS], *result = NULL;
   copy_terms terms;
-  if (!read_copy(args, keywords, "O|O&O&:explain_copy", &src, &terms)) return NULL;
-  tensor_object *tensors[] = {(tensor_object *)self, as_tensor(src)};
-  if (!tensors[1]) return NULL;
-  reservation use = {tensors, 2};
-  if (reservation_await(&use)) {
-    weir_copy_pair pair = make_pair(tensors[0], tensors[1], &terms);
-    if (reservation_take(&use)) {
-      result = explain(&pair, terms.ctx);
-      reservation_end(&use);
-    }
-  }
-  Py_DECREF(tensors[1]);
-  return result;
-}
-
-/* The dtype that holds every value of `dtype`, and has a Python type. */
-static weir_dtype widest(weir_dtype dtype) {
-  if (dtype >= WEIR_INT8 && dtype <= WEIR_UINT32) return WEIR_INT64;
-  if (dtype >= WEIR_FLOAT16 && dtype <= WEIR_FLOAT8_E5M2) return WEIR_FLOAT64;
-  return dtype == WEIR_DTYPE_NONE ? WEIR_FLOAT64 : dtype;
-}
-
-static PyObject *read_item(const weir_tensor *tensor, weir_context *ctx) {
-  union {
-    uint8_t truth;
-    int64_t integer;
-    uint64_t natural;
-    float floats[2];
-    double doubles[2];
-  } value;
-  weir_dtype dtype = widest(weir_tensor_dtype(tensor));
-  if (!succeeded(WITHOUT_GIL(weir_tensor_item(tensor, &value, dtype, ctx)))) return NULL;
-  switch (dtype) {
-  case WEIR_BOOL: return PyBool_FromLong(value.truth);
-  case WEIR_INT64: return PyLong_FromLongLong(value.integer);
-  case WEIR_UINT64: return PyLong_FromUnsignedLongLong(value.natural);
-  case WEIR_COMPLEX64: return PyComplex_FromDoubles(value.floats[0], value.floats[1]);
-  case WEIR_COMPLEX128: return PyComplex_FromDoubles(value.doubles[0], value.doubles[1]);
-  default: return PyFloat_FromDouble(value.doubles[0]);
-  }
-}
-
-PyObject *tensor_item(PyObject *self, PyObject *args, PyObject *keywords) {
-  static char *names[] = {"ctx", NULL};
-  weir_context *ctx = NULL;
-  tensor_object *tensor = (tensor_object *)self;
-  reservation use = {&tensor, 1};
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O&:item", names, read_context, &ctx) ||
-      !reservation_begin(&use))
+  if (!match_arguments(&form, args, count, keywords, given) ||
+      !read_terms(given[1], given[2], &terms))
     return NULL;
-  PyObject *value = read_item(tensor->handle, ctx);
-  reservation_end(&use);
-  return value;
-}
-
-int tensor_truth(PyObject *self) {
-  tensor_object *tensor = (tensor_object *)self;
-  reservation use = {&tensor, 1};
-  if (!reservation_begin(&use)) return -1;
-  PyObject *value = NULL;
-  long long count = weir_tensor_numel(tensor->handle);
-  if (!weir_tensor_has_storage(tensor->handle))
-    succeeded(weir_fail(WEIR_ERROR_INVALID, "a tensor with no storage has no truth value"));
-  else if (count != 1)
-    succeeded(weir_fail(WEIR_ERROR_INVALID,
-                        "a truth value needs exactly one element, but the tensor has %lld", count));
-  else
-    value = read_item(tensor->handle, NULL);
-  reservation_end(&use);
-  int truth = value ? PyObject_IsTrue(value) : -1;
-  Py_XDECREF(value);
-  return truth;
+  operands set;
+  if (operands_start(&set, 2, terms.ctx) && operands_add(&set, self, OPERAND_READ) &&
+      (!torch_tensor_of(self) || torch_check_write(torch_tensor_of(self))) &&
+      operands_add(&set, given[0], OPERAND_READ) && reservation_await(&set.use)) {
+    weir_copy_pair pair = make_pair(&set.items[0], &set.items[1], &terms);
+    if (operands_take(&set)) result = explain(&pair, terms.ctx);
+  }
+  operands_finish(&set, result != NULL);
+  return result;
 }
 
 /* A Tensor or an array would be iterated, and give a batch that nobody meant. */
 static PyObject *as_batch(PyObject *given) {
-  if (!PyObject_HasAttrString(given, "__dlpack__")) return PySequence_Tuple(given);
+  if (PyList_CheckExact(given) || PyTuple_CheckExact(given) ||
+      !PyObject_HasAttrString(given, "__dlpack__"))
+    return PySequence_Tuple(given);
   wrong_type("a list of tensors", given);
   return NULL;
 }
@@ -192,68 +135,74 @@ static void blame(Py_ssize_t index) {
   PyErr_Restore(type, error, traceback);
 }
 
+static bool add_pairs(operands *set, PyObject *dsts, PyObject *srcs, Py_ssize_t count) {
+  operand_role src_role = OPERAND_READ;
+  for (Py_ssize_t i = 0; i < count; i++) {
+    if (!operands_add(set, PyTuple_GetItem(dsts, i), OPERAND_WRITTEN) ||
+        !operands_add(set, PyTuple_GetItem(srcs, i), src_role)) {
+      blame(i);
+      return false;
+    }
+    /* Only a destination that has storage, and keeps it, can lie in a later source's memory. */
+    const operand *dst = &set->items[2 * i];
+    if (!is_replaced(dst) && weir_tensor_has_storage(dst->handle)) src_role = OPERAND_READ_LATER;
+  }
+  return true;
+}
+
 static bool copy_batch(PyObject *dsts, PyObject *srcs, const copy_terms *terms) {
   Py_ssize_t count = PyTuple_Size(dsts);
   if (count != PyTuple_Size(srcs))
     return succeeded(weir_fail(WEIR_ERROR_INVALID, "there are %zd destinations but %zd sources",
                                count, PyTuple_Size(srcs)));
-  tensor_object **tensors = PyMem_Calloc((size_t)count, 2 * sizeof *tensors);
-  weir_copy_pair *pairs = PyMem_Calloc((size_t)count, sizeof *pairs);
-  bool ok = tensors && pairs;
-  if (!ok) PyErr_NoMemory();
-  reservation use = {tensors, 0};
-  for (; ok && use.count < 2 * count; use.count++) {
-    tensors[use.count] = as_tensor(PyTuple_GetItem(use.count % 2 ? srcs : dsts, use.count / 2));
-    ok = tensors[use.count] != NULL;
-    if (!ok) blame(use.count / 2);
-  }
-  ok = ok && begin_copies(&use, terms, pairs);
-  if (ok) {
-    ok = succeeded(WITHOUT_GIL(weir_tensor_copy_many(pairs, (size_t)count, terms->ctx)));
-    reservation_end(&use);
-  }
-  for (Py_ssize_t i = 0; i < use.count; i++) Py_XDECREF((PyObject *)tensors[i]);
-  PyMem_Free(tensors);
+  weir_copy_pair *pairs = PyMem_New(weir_copy_pair, (size_t)count);
+  if (!pairs) return PyErr_NoMemory() != NULL;
+  operands set;
+  bool ok = operands_start(&set, 2 * count, terms->ctx) && add_pairs(&set, dsts, srcs, count) &&
+            begin_copies(&set, terms, pairs) &&
+            succeeded(WITHOUT_GIL(weir_tensor_copy_many(pairs, (size_t)count, terms->ctx)));
   PyMem_Free(pairs);
-  return ok;
+  return operands_finish(&set, ok);
 }
 
-static PyObject *copy_many(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
-  static char *names[] = {"dsts", "srcs", "ctx", "place", NULL};
-  PyObject *dsts, *srcs;
-  copy_terms terms = {.ctx = NULL};
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O&$O&:copy_many", names, &dsts, &srcs,
-                                   read_context, &terms.ctx, read_optional_place, &terms.place))
+static PyObject *copy_many(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords) {
+  static const signature form = {"copy_many", 2, 3, {"dsts", "srcs", "ctx", "place"}};
+  PyObject *given[MAX_PARAMETERS];
+  copy_terms terms;
+  if (!match_arguments(&form, args, count, keywords, given) ||
+      !read_terms(given[3], given[2], &terms))
     return NULL;
-  dsts = as_batch(dsts);
-  srcs = dsts ? as_batch(srcs) : NULL;
+  PyObject *dsts = as_batch(given[0]), *srcs = dsts ? as_batch(given[1]) : NULL;
   bool ok = srcs && copy_batch(dsts, srcs, &terms);
   Py_XDECREF(dsts);
   Py_XDECREF(srcs);
   return none_if(ok);
 }
 
-static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
-  static char *names[] = {"shape", "dtype", "place", NULL};
+static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                       PyObject *keywords) {
+  static const signature form = {"empty", 1, 3, {"shape", "dtype", "place"}};
+  PyObject *given[MAX_PARAMETERS];
   int_list shape;
   weir_dtype dtype = WEIR_FLOAT32;
   weir_place place = weir_cpu();
   weir_tensor *handle;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&|O&O&:empty", names, read_ints, &shape,
-                                   read_dtype, &dtype, read_place, &place) ||
+  if (!match_arguments(&form, args, count, keywords, given) || !read_ints(given[0], &shape) ||
+      (given[1] && !read_dtype(given[1], &dtype)) || (given[2] && !read_place(given[2], &place)) ||
       !succeeded(WITHOUT_GIL(weir_tensor_empty(dtype, shape.count, shape.values, place, &handle))))
     return NULL;
-  return tensor_adopt(handle);
+  return tensor_adopt(handle, NULL);
 }
 
 PyMethodDef copy_functions[] = {
-    WITH_KEYWORDS("empty", empty,
-                  "empty(shape, dtype='float32', place='cpu')\n--\n\n"
-                  "Allocate a contiguous tensor with undefined contents."),
-    WITH_KEYWORDS("copy_many", copy_many,
-                  "copy_many(dsts, srcs, ctx=None, *, place=None)\n--\n\n"
-                  "Give what dst.copy_from(src, place, ctx) on each pair in order would give, in\n"
-                  "few transfers. Both lists take Tensors and DLPack producers. One bad pair\n"
-                  "refuses the batch before anything is written."),
+    FAST_CALL("empty", empty,
+              "empty(shape, dtype='float32', place='cpu')\n--\n\n"
+              "Allocate a contiguous tensor with undefined contents."),
+    FAST_CALL("copy_many", copy_many,
+              "copy_many(dsts, srcs, ctx=None, *, place=None)\n--\n\n"
+              "Give what dst.copy_from(src, place, ctx) on each pair in order would give, in\n"
+              "few transfers. Both lists take Tensors and DLPack producers. One bad pair\n"
+              "refuses the batch before anything is written."),
     {0},
 };

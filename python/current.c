@@ -21,6 +21,10 @@ static context_object *innermost(weir_place place) {
   return NULL;
 }
 
+bool context_is_current(const context_object *context) {
+  return innermost(weir_context_place(context->handle)) == context;
+}
+
 weir_place current_gpu(void) {
   PyObject *list = entered();
   for (Py_ssize_t i = length(list) - 1; i >= 0; i--) {

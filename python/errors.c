@@ -25,7 +25,6 @@ bool errors_add(PyObject *module) {
 }
 
 void raise_failure(weir_status status, PyObject *type) {
-  if (status == WEIR_OK) return;
   const char *text = weir_last_error(); /* may be cut inside a character */
   PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
   PyObject *error = message ? PyObject_CallFunctionObjArgs(type, message, NULL) : NULL;

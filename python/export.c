@@ -2,19 +2,20 @@
  * run on any thread at any time. */
 #include "reservation.h"
 
-#include "capsule.h"
+#include "producer.h"
 
 static const int device_types[] = {
     [WEIR_PLACE_CPU] = DL_CPU, [WEIR_PLACE_PINNED] = DL_PINNED, [WEIR_PLACE_CUDA] = DL_CUDA};
 
 /* What the consumer asks for. */
 typedef struct request {
-  bool versioned, has_stream, must_copy, may_copy;
+  bool versioned, must_copy, may_copy;
+  long long stream; /* 0 if the consumer passed None */
   optional_place device;
 } request;
 
 static bool exported(weir_status status) {
-  raise_failure(status, export_error_type);
+  if (status != WEIR_OK) raise_failure(status, export_error_type);
   return status == WEIR_OK;
 }
 
@@ -52,7 +53,7 @@ static int read_stream(PyObject *given, void *out) {
     return wrong_type("a stream as an integer or None", given);
   long long stream = PyLong_AsLongLong(given);
   if (stream == -1 && PyErr_Occurred()) return false;
-  ((request *)out)->has_stream = stream != DL_NO_STREAM;
+  ((request *)out)->stream = stream;
   return stream > 0 || stream == DL_NO_STREAM ||
          exported(weir_fail(WEIR_ERROR_INVALID,
                             "%lld is no DLPack stream: None or 1 is the legacy default stream, 2 "
@@ -68,23 +69,21 @@ static int read_copy(PyObject *given, void *out) {
 }
 
 static void delete_unused(PyObject *capsule) {
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
   if (PyCapsule_IsValid(capsule, VERSIONED_CAPSULE)) {
     dl_versioned *managed = PyCapsule_GetPointer(capsule, VERSIONED_CAPSULE);
-    managed->deleter(managed);
+    WITHOUT_EXCEPTION(managed->deleter(managed));
   } else if (PyCapsule_IsValid(capsule, LEGACY_CAPSULE)) {
     dl_legacy *managed = PyCapsule_GetPointer(capsule, LEGACY_CAPSULE);
-    managed->deleter(managed);
+    WITHOUT_EXCEPTION(managed->deleter(managed));
   }
-  PyErr_Restore(type, value, traceback);
 }
 
 bool is_own_capsule(PyObject *capsule) { return PyCapsule_GetDestructor(capsule) == delete_unused; }
 
-static PyObject *make_versioned(const weir_tensor *tensor, int device_type, bool copied) {
+static PyObject *make_versioned(const weir_tensor *tensor, const weir_share_options *options,
+                                int device_type, bool copied) {
   dl_versioned *managed;
-  if (!exported(WITHOUT_GIL(weir_tensor_to_dlpack(tensor, NULL, &managed)))) return NULL;
+  if (!exported(WITHOUT_GIL(weir_tensor_to_dlpack(tensor, options, &managed)))) return NULL;
   managed->tensor.device_type = device_type;
   if (copied) managed->flags |= DL_IS_COPIED;
   PyObject *capsule = PyCapsule_New(managed, VERSIONED_CAPSULE, delete_unused);
@@ -92,9 +91,10 @@ static PyObject *make_versioned(const weir_tensor *tensor, int device_type, bool
   return capsule;
 }
 
-static PyObject *make_legacy(const weir_tensor *tensor, int device_type) {
+static PyObject *make_legacy(const weir_tensor *tensor, const weir_share_options *options,
+                             int device_type) {
   dl_legacy *managed;
-  if (!exported(WITHOUT_GIL(weir_tensor_to_dlpack_legacy(tensor, NULL, &managed)))) return NULL;
+  if (!exported(WITHOUT_GIL(weir_tensor_to_dlpack_legacy(tensor, options, &managed)))) return NULL;
   managed->tensor.device_type = device_type;
   PyObject *capsule = PyCapsule_New(managed, LEGACY_CAPSULE, delete_unused);
   if (!capsule) managed->deleter(managed);
@@ -113,7 +113,7 @@ static PyObject *make_capsule(const weir_tensor *tensor, const request *asked) {
       !weir_place_equal(from, to) && !(from.kind == WEIR_PLACE_PINNED && to.kind == WEIR_PLACE_CPU);
   weir_status status = WEIR_OK;
   weir_tensor *copy = NULL;
-  if (asked->has_stream && to.kind == WEIR_PLACE_CPU)
+  if (asked->stream > 0 && to.kind == WEIR_PLACE_CPU)
     status = weir_fail(WEIR_ERROR_INVALID, "an export of cpu memory takes no stream");
   else if (moves && !asked->may_copy)
     status = weir_fail(WEIR_ERROR_INVALID, "going from %s to %s needs a copy, but copy=False",
@@ -124,9 +124,10 @@ static PyObject *make_capsule(const weir_tensor *tensor, const request *asked) {
   /* PyTorch refuses a capsule of pinned memory, so that label is given only when asked for. */
   int type = to.kind == WEIR_PLACE_PINNED && !asked->device.given ? DL_CPU : device_types[to.kind];
   const weir_tensor *shared = copy ? copy : tensor;
+  weir_share_options options = {.size = sizeof options, .sharing = WEIR_SHARE_FENCED};
   PyObject *capsule = !exported(status)  ? NULL
-                      : asked->versioned ? make_versioned(shared, type, copy != NULL)
-                                         : make_legacy(shared, type);
+                      : asked->versioned ? make_versioned(shared, &options, type, copy != NULL)
+                                         : make_legacy(shared, &options, type);
   weir_tensor_release(copy);
   return capsule;
 }
@@ -151,33 +152,4 @@ PyObject *tensor_dlpack_device(PyObject *self, PyObject *Py_UNUSED(unused)) {
   if (!tensor) return NULL;
   weir_place place = weir_tensor_place(tensor);
   return Py_BuildValue("(ii)", device_types[place.kind], place.device);
-}
-
-PyObject *tensor_array(PyObject *self, PyObject *args, PyObject *keywords) {
-  static char *names[] = {"dtype", "copy", NULL};
-  PyObject *dtype = Py_None, *copy = Py_None;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "|OO:__array__", names, &dtype, &copy))
-    return NULL;
-  const weir_tensor *tensor = settled(self);
-  if (!tensor) return NULL;
-  weir_place place = weir_tensor_place(tensor);
-  if (place.kind == WEIR_PLACE_CUDA)
-    return PyErr_Format(PyExc_TypeError,
-                        "NumPy can't share memory at %s: download the tensor with "
-                        "np.from_dlpack(tensor, device='cpu')",
-                        weir_place_name(place).text);
-  PyObject *numpy = PyImport_ImportModule("numpy");
-  PyObject *shared = numpy ? PyObject_CallMethod(numpy, "from_dlpack", "O", self) : NULL;
-  PyObject *convert =
-      shared ? PyObject_GetAttrString(numpy, copy == Py_None ? "asarray" : "array") : NULL;
-  PyObject *pair = convert ? PyTuple_Pack(2, shared, dtype) : NULL;
-  /* NumPy 1 knows no copy=None. */
-  PyObject *options = pair ? Py_BuildValue(copy == Py_None ? "{}" : "{sO}", "copy", copy) : NULL;
-  PyObject *array = options ? PyObject_Call(convert, pair, options) : NULL;
-  Py_XDECREF(options);
-  Py_XDECREF(pair);
-  Py_XDECREF(convert);
-  Py_XDECREF(shared);
-  Py_XDECREF(numpy);
-  return array;
 }

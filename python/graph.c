@@ -1,5 +1,5 @@
 /* The Graph type. */
-#include "binding.h"
+#include "producer.h"
 
 typedef enum graph_state { UNUSED, CAPTURING, ENDED } graph_state;
 
@@ -8,7 +8,38 @@ typedef struct graph_object {
   context_object *context;
   graph_state state;
   weir_graph *handle; /* set once, when a capture succeeds */
+  PyObject *written;  /* the PyTorch tensors that a replay changes, by their ids */
+  struct graph_object *next_capturing;
 } graph_object;
+
+static graph_object *capturing;
+
+static bool records(const graph_object *self, const weir_context *ctx) {
+  return ctx ? ctx == self->context->handle : context_is_current(self->context);
+}
+
+bool graph_capturing(const weir_context *ctx) {
+  for (const graph_object *self = capturing; self; self = self->next_capturing)
+    if (records(self, ctx)) return true;
+  return false;
+}
+
+bool graph_note_write(const weir_context *ctx, PyObject *torch_tensor) {
+  PyObject *id = PyLong_FromVoidPtr(torch_tensor);
+  bool ok = id != NULL;
+  for (const graph_object *self = capturing; ok && self; self = self->next_capturing)
+    ok = !records(self, ctx) || PyDict_SetItem(self->written, id, torch_tensor) == 0;
+  Py_XDECREF(id);
+  return ok;
+}
+
+static weir_status end_capture(graph_object *self, weir_graph **out) {
+  graph_object **link = &capturing;
+  while (*link != self) link = &(*link)->next_capturing;
+  *link = self->next_capturing;
+  self->state = ENDED;
+  return WITHOUT_GIL(weir_graph_end(self->context->handle, out));
+}
 
 static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
   static char *names[] = {"ctx", NULL};
@@ -16,30 +47,30 @@ static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *keyword
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!:Graph", names, context_type, &context))
     return NULL;
   graph_object *self = object_new(type);
-  if (self) self->context = (context_object *)Py_NewRef(context);
+  if (!self) return NULL;
+  self->context = (context_object *)Py_NewRef(context);
+  self->written = PyDict_New();
+  if (!self->written) Py_CLEAR(self);
   return (PyObject *)self;
 }
 
 static void abandon_capture(graph_object *self) {
   weir_graph *graph;
-  self->state = ENDED;
-  if (WITHOUT_GIL(weir_graph_end(self->context->handle, &graph)) == WEIR_OK)
-    weir_graph_release(graph);
+  if (end_capture(self, &graph) == WEIR_OK) weir_graph_release(graph);
 }
 
 static int graph_traverse(graph_object *self, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(&self->base));
   Py_VISIT(self->context);
+  Py_VISIT(self->written);
   return 0;
 }
 
 static void graph_free(graph_object *self) {
   PyObject_GC_UnTrack(self);
-  PyObject *type, *value, *traceback; /* deleters may run, as when a tensor is freed */
-  PyErr_Fetch(&type, &value, &traceback);
-  if (self->state == CAPTURING) abandon_capture(self);
-  weir_graph_release(self->handle);
-  PyErr_Restore(type, value, traceback);
+  if (self->state == CAPTURING) WITHOUT_EXCEPTION(abandon_capture(self));
+  WITHOUT_EXCEPTION(weir_graph_release(self->handle));
+  Py_XDECREF(self->written);
   Py_DECREF(self->context);
   object_free(&self->base);
 }
@@ -53,6 +84,8 @@ static PyObject *graph_enter(PyObject *object, PyObject *Py_UNUSED(unused)) {
   if (self->state != UNUSED) return refuse("a graph captures once: make a new one");
   if (!succeeded(weir_graph_begin(self->context->handle))) return NULL;
   self->state = CAPTURING;
+  self->next_capturing = capturing;
+  capturing = self;
   if (context_enter(self->context)) return Py_NewRef(object);
   abandon_capture(self);
   return NULL;
@@ -68,17 +101,26 @@ static PyObject *graph_exit(PyObject *object, PyObject *args) {
     abandon_capture(self);
     Py_RETURN_NONE;
   }
-  self->state = ENDED;
   weir_graph *graph;
-  if (!succeeded(WITHOUT_GIL(weir_graph_end(self->context->handle, &graph)))) return NULL;
+  if (!succeeded(end_capture(self, &graph))) return NULL;
   self->handle = graph;
   Py_RETURN_NONE;
 }
 
+static bool note_replay(const graph_object *self) {
+  if (PyDict_Size(self->written) == 0) return true;
+  PyObject *list = PyDict_Values(self->written), *tensors = list ? PyList_AsTuple(list) : NULL;
+  bool ok = tensors && torch_note_writes(tensors);
+  Py_XDECREF(tensors);
+  Py_XDECREF(list);
+  return ok;
+}
+
 static PyObject *graph_replay(PyObject *object, PyObject *Py_UNUSED(unused)) {
-  weir_graph *graph = ((graph_object *)object)->handle;
-  if (!graph) return refuse("a graph can be replayed only after its `with` block has succeeded");
-  return none_if(succeeded(WITHOUT_GIL(weir_graph_replay(graph))));
+  const graph_object *self = (graph_object *)object;
+  if (!self->handle)
+    return refuse("a graph can be replayed only after its `with` block has succeeded");
+  return none_if(succeeded(WITHOUT_GIL(weir_graph_replay(self->handle))) && note_replay(self));
 }
 
 static PyObject *graph_repr(const graph_object *self) {

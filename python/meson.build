@@ -13,6 +13,8 @@ endif
 
 python_sources = files(
   'arguments.c',
+  'asarray.c',
+  'capsule.c',
   'context.c',
   'copy.c',
   'current.c',
@@ -21,12 +23,17 @@ python_sources = files(
   'export.c',
   'graph.c',
   'import.c',
+  'item.c',
   'module.c',
+  'numpy.c',
+  'operands.c',
   'ops.c',
+  'producer.c',
   'reservation.c',
   'settings.c',
   'stream.c',
   'tensor.c',
+  'torch.c',
   'views.c',
 )
 python_exports = meson.current_source_dir() / 'exports.map'

@@ -1,5 +1,5 @@
 /* The functions that run the built-in ops. */
-#include "reservation.h"
+#include "operands.h"
 
 enum { MAX_TENSORS = 3 };
 
@@ -16,23 +16,14 @@ typedef struct op_call {
 } op_call;
 
 static PyObject *run(op_call *call, weir_status (*op)(const op_call *)) {
-  tensor_object *tensors[MAX_TENSORS];
-  reservation use = {tensors, 0};
-  bool ok = true;
-  while (ok && use.count < MAX_TENSORS && call->given[use.count]) {
-    tensor_object *tensor = as_tensor(call->given[use.count]);
-    ok = tensor != NULL;
-    if (!ok) break;
-    call->tensors[use.count] = tensor->handle;
-    tensors[use.count++] = tensor;
+  operands set;
+  bool ok = operands_start(&set, MAX_TENSORS, call->ctx);
+  for (int i = 0; ok && i < MAX_TENSORS && call->given[i]; i++) {
+    ok = operands_add(&set, call->given[i], i == 0 ? OPERAND_WRITTEN : OPERAND_READ);
+    if (ok) call->tensors[i] = set.items[i].handle;
   }
-  ok = ok && reservation_begin(&use);
-  if (ok) {
-    ok = succeeded(WITHOUT_GIL(op(call)));
-    reservation_end(&use);
-  }
-  for (Py_ssize_t i = 0; i < use.count; i++) Py_DECREF(tensors[i]);
-  return none_if(ok);
+  ok = ok && reservation_await(&set.use) && operands_take(&set) && succeeded(WITHOUT_GIL(op(call)));
+  return none_if(operands_finish(&set, ok));
 }
 
 static weir_status call_fill(const op_call *call) {

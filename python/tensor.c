@@ -1,13 +1,15 @@
 /* The Tensor type and its properties. */
 #include "reservation.h"
 
-PyObject *tensor_adopt(weir_tensor *handle) {
+PyObject *tensor_adopt(weir_tensor *handle, PyObject *torch_tensor) {
   tensor_object *self = object_new(tensor_type);
-  if (self)
-    self->handle = handle;
-  else
-    weir_tensor_release(handle);
-  return (PyObject *)self;
+  if (!self) {
+    WITHOUT_EXCEPTION(weir_tensor_release(handle));
+    return NULL;
+  }
+  self->handle = handle;
+  self->torch_tensor = Py_XNewRef(torch_tensor);
+  return &self->base;
 }
 
 static PyObject *tensor_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *keywords) {
@@ -17,19 +19,16 @@ static PyObject *tensor_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObj
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O&:Tensor", names, read_dtype, &dtype) ||
       !succeeded(weir_tensor_create(dtype, &handle)))
     return NULL;
-  return tensor_adopt(handle);
+  return tensor_adopt(handle, NULL);
 }
 
 static void tensor_free(PyObject *self) {
-  /* The release may run a producer's deleter, whose Python code must not see an exception. */
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
-  weir_tensor_release(((tensor_object *)self)->handle);
-  PyErr_Restore(type, value, traceback);
+  WITHOUT_EXCEPTION(weir_tensor_release(((tensor_object *)self)->handle));
+  Py_XDECREF(torch_tensor_of(self));
   object_free(self);
 }
 
-static PyObject *axes_to_tuple(int rank, const int64_t *values) {
+PyObject *axes_to_tuple(int rank, const int64_t *values) {
   PyObject *tuple = PyTuple_New(rank);
   for (int i = 0; tuple && i < rank; i++) {
     PyObject *value = PyLong_FromLongLong(values[i]);
@@ -128,16 +127,16 @@ static PyGetSetDef properties[] = {
 };
 
 static PyMethodDef methods[] = {
-    WITH_KEYWORDS("copy_from", tensor_copy_from,
-                  "copy_from($self, src, place=None, ctx=None)\n--\n\n"
-                  "Make this tensor hold the values of `src`, a Tensor or any DLPack producer,\n"
-                  "converted to this tensor's dtype. Returns this tensor.\n\n"
-                  "`place` defaults to this tensor's, or without storage to that of `ctx`, or\n"
-                  "else of `src`. A tensor at `place` in the shape of `src` is written in place.\n"
-                  "Any other gets new storage, unless it is a view, viewed or shared."),
-    WITH_KEYWORDS("explain_copy", tensor_explain_copy,
-                  "explain_copy($self, src, place=None, ctx=None)\n--\n\n"
-                  "Say what copy_from would do, as a dict, or fail as it would."),
+    FAST_CALL("copy_from", tensor_copy_from,
+              "copy_from($self, src, place=None, ctx=None)\n--\n\n"
+              "Make this tensor hold the values of `src`, a Tensor or any DLPack producer,\n"
+              "converted to this tensor's dtype. Returns this tensor.\n\n"
+              "`place` defaults to this tensor's, or without storage to that of `ctx`, or\n"
+              "else of `src`. A tensor at `place` in the shape of `src` is written in place.\n"
+              "Any other gets new storage, unless it is a view, viewed or shared."),
+    FAST_CALL("explain_copy", tensor_explain_copy,
+              "explain_copy($self, src, place=None, ctx=None)\n--\n\n"
+              "Say what copy_from would do, as a dict, or fail as it would."),
     WITH_KEYWORDS("item", tensor_item,
                   "item($self, ctx=None)\n--\n\nWait for the one element, and return it."),
     {"permute", tensor_permute, METH_VARARGS,
@@ -157,7 +156,7 @@ static PyMethodDef methods[] = {
                   "A view in any layout within the buffer. Strides and offset count elements."),
     WITH_KEYWORDS("__dlpack__", tensor_dlpack,
                   "__dlpack__($self, *, stream=None, max_version=None, dl_device=None, copy=None)"
-                  "\n--\n\nShare this tensor's memory, ordered with every stream of the consumer."),
+                  "\n--\n\nShare this tensor's memory, ordered with the consumer's work."),
     {"__dlpack_device__", tensor_dlpack_device, METH_NOARGS,
      "__dlpack_device__($self, /)\n--\n\nDLPack's device type (CPU 1, CUDA 2, pinned 3) and "
      "index."},

@@ -1,6 +1,13 @@
 /* Tensor's views, and indexing. Views never wait, so they keep the GIL. */
 #include "reservation.h"
 
+bool view_whole(PyObject *tensor, weir_tensor **out) {
+  const weir_tensor *whole = settled(tensor);
+  return whole &&
+         succeeded(weir_tensor_as_strided(whole, weir_tensor_rank(whole), weir_tensor_shape(whole),
+                                          weir_tensor_strides(whole), 0, out));
+}
+
 /* Takes both f(2, 3) and f((2, 3)). */
 static bool read_spread(PyObject *args, int_list *out) {
   return read_ints(PyTuple_Size(args) == 1 ? PyTuple_GetItem(args, 0) : args, out);
@@ -12,7 +19,7 @@ PyObject *tensor_permute(PyObject *self, PyObject *args) {
   if (!read_spread(args, &list) || !read_axes(&list, axes)) return NULL;
   weir_tensor *tensor = settled(self), *view;
   if (!tensor || !succeeded(weir_tensor_permute(tensor, list.count, axes, &view))) return NULL;
-  return tensor_adopt(view);
+  return tensor_adopt(view, torch_tensor_of(self));
 }
 
 static PyObject *view_in_shape(PyObject *self, PyObject *args,
@@ -22,7 +29,7 @@ static PyObject *view_in_shape(PyObject *self, PyObject *args,
   if (!read_spread(args, &shape)) return NULL;
   weir_tensor *tensor = settled(self), *view;
   if (!tensor || !succeeded(make(tensor, shape.count, shape.values, &view))) return NULL;
-  return tensor_adopt(view);
+  return tensor_adopt(view, torch_tensor_of(self));
 }
 
 PyObject *tensor_reshape(PyObject *self, PyObject *args) {
@@ -39,7 +46,7 @@ PyObject *tensor_flip(PyObject *self, PyObject *args, PyObject *keywords) {
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "i:flip", names, &axis)) return NULL;
   weir_tensor *tensor = settled(self), *view;
   if (!tensor || !succeeded(weir_tensor_flip(tensor, axis, &view))) return NULL;
-  return tensor_adopt(view);
+  return tensor_adopt(view, torch_tensor_of(self));
 }
 
 PyObject *tensor_bitcast(PyObject *self, PyObject *args, PyObject *keywords) {
@@ -49,7 +56,7 @@ PyObject *tensor_bitcast(PyObject *self, PyObject *args, PyObject *keywords) {
     return NULL;
   weir_tensor *tensor = settled(self), *view;
   if (!tensor || !succeeded(weir_tensor_bitcast(tensor, dtype, &view))) return NULL;
-  return tensor_adopt(view);
+  return tensor_adopt(view, torch_tensor_of(self));
 }
 
 PyObject *tensor_as_strided(PyObject *self, PyObject *args, PyObject *keywords) {
@@ -66,7 +73,7 @@ PyObject *tensor_as_strided(PyObject *self, PyObject *args, PyObject *keywords) 
           ? weir_tensor_as_strided(tensor, shape.count, shape.values, strides.values, offset, &view)
           : weir_fail(WEIR_ERROR_INVALID, "the shape has %d axes, but the strides have %d",
                       shape.count, strides.count);
-  return succeeded(status) ? tensor_adopt(view) : NULL;
+  return succeeded(status) ? tensor_adopt(view, torch_tensor_of(self)) : NULL;
 }
 
 /* An index being applied: the tensor's axes from `next` on are still to be taken. */
@@ -133,7 +140,8 @@ static Py_ssize_t count_unnamed(PyObject *items, int rank) {
   return -1;
 }
 
-static PyObject *select_view(const weir_tensor *tensor, PyObject *items) {
+static PyObject *select_view(const tensor_object *from, PyObject *items) {
+  const weir_tensor *tensor = from->handle;
   int rank = weir_tensor_rank(tensor);
   Py_ssize_t unnamed = count_unnamed(items, rank);
   selection self = {weir_tensor_shape(tensor), weir_tensor_strides(tensor), .next = 0};
@@ -150,7 +158,7 @@ static PyObject *select_view(const weir_tensor *tensor, PyObject *items) {
       !succeeded(weir_tensor_as_strided(tensor, self.new_shape.count, self.new_shape.values,
                                         self.new_strides, self.offset, &view)))
     return NULL;
-  return tensor_adopt(view);
+  return tensor_adopt(view, from->torch_tensor);
 }
 
 PyObject *tensor_subscript(PyObject *self, PyObject *key) {
@@ -158,7 +166,7 @@ PyObject *tensor_subscript(PyObject *self, PyObject *key) {
   reservation use = {&tensor, 1};
   if (!reservation_begin(&use)) return NULL;
   PyObject *items = PyTuple_Check(key) ? Py_NewRef(key) : PyTuple_Pack(1, key);
-  PyObject *view = items ? select_view(tensor->handle, items) : NULL;
+  PyObject *view = items ? select_view(tensor, items) : NULL;
   reservation_end(&use);
   Py_XDECREF(items);
   return view;

@@ -164,6 +164,7 @@ def from_dlpack(
     stream: _AnyStream | None = None,
     exclusive: bool = False,
     read_only: bool = False,
+    fence: bool = False,
 ) -> Tensor: ...
 def copy_many(
     dsts: Iterable[_Array],

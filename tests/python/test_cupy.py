@@ -91,3 +91,28 @@ def test_cupy_runs_on_weirs_stream(gpu, cupy, rehearse):
 def test_a_context_keeps_cupys_stream_alive(gpu, cupy):
     ctx = weir.Context(gpu, stream=cupy.cuda.Stream(non_blocking=True))
     assert to_numpy(weir.Tensor().copy_from(np.arange(3), ctx=ctx), ctx).tolist() == [0, 1, 2]
+
+
+def test_an_import_leaves_cupys_capture_valid(gpu, cupy):
+    theirs, twos = device_array(cupy, 1), device_array(cupy, 2)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        queue_copy(theirs, twos, stream)
+        with pytest.raises(weir.Error, match="capturing"):
+            weir.from_dlpack(theirs)
+        stream.end_capture().launch()
+        assert (theirs.get() == 2).all()
+
+
+def test_an_export_to_cupy_stays_fenced_beside_torch(gpu, cupy, torch, rehearse):
+    def scenario(hold):
+        ctx, ours, seen = weir.Context(gpu), filled(1, gpu), device_array(cupy, 0)
+        theirs, side = cupy.from_dlpack(ours), cupy.cuda.Stream(non_blocking=True)
+        hold(ctx.stream.cuda_stream)
+        weir.fill(ours, 2, ctx)
+        queue_copy(seen, theirs, side)
+        hold.assert_pending()
+        side.synchronize()
+        assert (seen.get() == 2).all()
+
+    rehearse(scenario)

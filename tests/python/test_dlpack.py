@@ -168,3 +168,77 @@ def test_producers_are_handed_a_stream(gpu):
     weir.from_dlpack(producer, exclusive=True)
     assert producer.streams[:3] == [1, home.cuda_stream, 1]
     assert producer.streams[3] not in (None, 1, weir.current_stream().cuda_stream)
+
+
+class Table(ctypes.Structure):
+    """A DLPackExchangeAPI."""
+
+    Export = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(ctypes.c_void_p))
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("older", ctypes.c_void_p),
+        ("allocate", ctypes.c_void_p),
+        ("export_array", Export),
+        ("import_array", ctypes.c_void_p),
+        ("describe_array", ctypes.c_void_p),
+        ("current_stream", ctypes.c_void_p),
+    )
+
+
+def python_api(name, result, *arguments):
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+@Table.Export
+def export_array(producer, out):
+    capsule = producer.array.__dlpack__(**V1)
+    out[0] = ctypes.addressof(head(capsule))
+    return python_api("PyCapsule_SetDestructor", ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(
+        capsule, None
+    )
+
+
+TABLE_NAME = b"dlpack_exchange_api"
+KNOWN_TABLE = Table(1, 3, export_array=export_array)
+TABLES = {
+    "known": KNOWN_TABLE,
+    "newer, with a known one behind it": Table(2, 0, ctypes.addressof(KNOWN_TABLE)),
+    "newer": Table(2, 0),
+}
+
+
+@pytest.mark.parametrize("version", TABLES)
+def test_a_table_is_used_if_weir_knows_its_version(version):
+    new_capsule = python_api("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
+
+    class Producer(OldProducer):
+        __dlpack_c_exchange_api__ = new_capsule(ctypes.addressof(TABLES[version]), TABLE_NAME, None)
+
+    array = np.zeros(3)
+    producer = Producer(array)
+    references = sys.getrefcount(array)
+    weir.fill(producer, 2)
+    assert sys.getrefcount(array) == references
+    assert array.tolist() == [2, 2, 2]
+    assert len(producer.streams) == (version == "newer")
+
+
+def test_many_types_of_producer_take_turns():
+    types = [type(f"Producer{i}", (OldProducer,), {}) for i in range(40)]
+    for value, kind in enumerate(types * 2):
+        assert weir.from_dlpack(kind(np.full(1, value))).item() == value
+        assert weir.from_dlpack(np.full(1, value)).item() == value
+
+
+@pytest.mark.parametrize("keywords", [{"exclusive": True}, {"stream": 1}])
+def test_a_fence_excludes_the_other_sharings(keywords):
+    with pytest.raises(weir.Error, match="fence=True"):
+        weir.from_dlpack(np.zeros(3), fence=True, **keywords)
+
+
+def test_a_view_by_import_may_be_read_only(place):
+    tensor = filled(1, place, 4)
+    view = weir.from_dlpack(tensor, read_only=True)
+    weir.fill(tensor, 2)
+    assert view.is_read_only and view[0].item() == 2

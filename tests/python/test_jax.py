@@ -1,6 +1,7 @@
 """weir beside JAX."""
 
 import numpy as np
+import pytest
 from arrays import DTYPES, LAYOUTS, assert_same_bits, random_bits, to_numpy
 
 import weir
@@ -16,6 +17,19 @@ def test_round_trips(jax, device):
             assert_same_bits(to_numpy(imported), array)
             exported = jax.dlpack.from_dlpack(weir.Tensor().copy_from(array, device))
             assert_same_bits(np.asarray(exported), array)
+
+
+def test_its_arrays_are_read_only(jax, device):
+    array = jax.device_put(np.ones(4, "float32"), jax.devices(device.split(":")[0])[0])
+    imported = weir.from_dlpack(array)
+    for write in (
+        lambda: weir.fill(array, 2),
+        lambda: imported[1:].copy_from(np.zeros(3)),
+        lambda: weir.copy_many([array], [np.zeros(4)]),
+    ):
+        with pytest.raises(weir.Error, match="read-only"):
+            write()
+    assert imported.is_read_only and array.tolist() == [1] * 4
 
 
 def test_weir_waits_for_a_computation(gpu, jax):

@@ -1,11 +1,15 @@
 """Copies from and to NumPy, at every place, against NumPy's own results."""
 
+import weakref
+
+import ml_dtypes
 import numpy as np
 import pytest
 from arrays import (
     DTYPES,
     LAYOUTS,
     ML_DTYPES,
+    NUMPY_DTYPES,
     assert_same_bits,
     numpy_dtype,
     random_bits,
@@ -149,3 +153,68 @@ def test_ops_take_arrays():
     weir.fill(out, 2**62 + 1)
     weir.add(out, out, np.arange(2))
     assert out.tolist() == [2**62 + 1, 2**62 + 2]
+
+
+def test_a_subclass_is_shared_unless_it_has_its_own_dlpack(tmp_path):
+    class Guarded(np.ndarray):
+        def __dlpack__(self, **keywords):
+            raise BufferError("not this one")
+
+    mapped = np.memmap(tmp_path / "file", "int32", "w+", shape=3)
+    weir.fill(mapped, 4)
+    assert mapped.tolist() == [4, 4, 4]
+    with pytest.raises(BufferError, match="not this one"):
+        weir.from_dlpack(np.zeros(3).view(Guarded))
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.ones(3, np.dtype("float32").newbyteorder()),
+        np.ones(3, "int32, int8")["f0"],
+        np.ones(3, "int32, int32"),
+        np.ones(3, "datetime64[s]"),
+        np.ones(3, object),
+        np.ones(3, ml_dtypes.float8_e4m3),
+        np.ones((1,) * 9),
+    ],
+    ids=["swapped", "odd strides", "structured", "dates", "objects", "another float8", "rank 9"],
+)
+def test_an_array_that_weir_would_misread_is_refused(array):
+    with pytest.raises((BufferError, weir.Error)):
+        weir.Tensor().copy_from(array)
+
+
+def test_an_import_keeps_its_array_alive_through_a_view():
+    array = np.arange(4)
+    alive, view = weakref.ref(array), weir.from_dlpack(array)[1:]
+    del array
+    assert alive() is not None and view[0].item() == 1
+    del view
+    assert alive() is None
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_asarray_keeps_the_layout_and_the_memory(layout):
+    for dtype in NUMPY_DTYPES:
+        array = LAYOUTS[layout](random_bits(dtype))
+        back = np.asarray(weir.from_dlpack(array))
+        assert_same_bits(back, array)
+        assert back.flags.writeable == array.flags.writeable
+        assert array.size == 0 or back.ctypes.data == array.ctypes.data
+
+
+def test_asarray_stays_in_step_and_outlives_its_tensor():
+    tensor = weir.empty(1 << 23)
+    weir.fill(tensor, 1, weir.Context("cpu"))
+    array = np.asarray(tensor)
+    assert array[-1] == 1
+    weir.fill(tensor, 2, weir.Context("cpu"))
+    assert array[-1] == 2
+    in_use = weir.memory_stats("cpu")["in_use"]
+    del tensor
+    assert weir.memory_stats("cpu")["in_use"] == in_use
+    del array
+    assert weir.memory_stats("cpu")["in_use"] < in_use
+    with pytest.raises(weir.Error, match="no dtype bfloat16"):
+        np.asarray(weir.empty(2, "bfloat16"))
