@@ -9,6 +9,7 @@ platform_dep = declare_dependency(
 
 core_libs += static_library('weir-platform',
   'base/base.c',
+  'base/cgroup.c',
   'base/place.c',
   'base/process.c',
   'base/trace.c',

@@ -1,6 +1,7 @@
 /* Each place's policy: when to reuse a block, wait for one, obtain one or free one. */
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "blas/blas.h"
 #include "blocks.h"
 #include "cache.h"
@@ -31,6 +32,7 @@ static size_t held(const heap *self) { return self->in_use + self->cache.bytes; 
 static size_t default_limit(weir_place place) {
   if (weir_is_gpu(place)) return weir_device_get(place.device)->info.memory;
   size_t ram = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+  ram = smaller(ram, (size_t)weir_cgroup_limit("", WEIR_MEMORY_BYTES));
   return place.kind == WEIR_PLACE_PINNED ? ram / 2 : ram;
 }
 
