@@ -11,9 +11,9 @@ weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *lo
   return absent();
 }
 
-weir_status weir_cuda_copy_segments(const weir_launch_target *target, const weir_segment *segments,
-                                    int count) {
-  (void)target, (void)segments, (void)count;
+weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,
+                                int pinned) {
+  (void)target, (void)next, (void)state, (void)pinned;
   return absent();
 }
 

@@ -47,7 +47,7 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 # The tests also run these, with the kernels compiled for the CPU.
-cuda_copy_planning = files('copy/cuda/launch.c', 'copy/cuda/tiling.c')
+cuda_copy_planning = files('copy/cuda/launch.c', 'copy/cuda/list.c', 'copy/cuda/tiling.c')
 
 gpu_libs += static_library('weir-cuda-kernels',
   have_cuda ? cuda_copy_planning : 'cuda_absent.c',

@@ -6,7 +6,7 @@
 #include "failure/guard.h"
 #include "move.h"
 #include "runs.h"
-#include "threads/cores.h"
+#include "threads/team.h"
 #include "validate.h"
 
 /* Preparing this many pairs takes about as long as waking the workers. */

@@ -1,5 +1,6 @@
 /* Describes a copy by validating and planning it as CopyFrom would, without running it. */
 #include "move.h"
+#include "scratch.h"
 #include "validate.h"
 
 static const char *const route_names[] = {
@@ -13,12 +14,16 @@ static const char *const route_names[] = {
     [WEIR_ROUTE_RELAY] = "relay",
 };
 
-static const char *engine_name(const weir_plan *plan) {
+/* Returns what crosses the link, if the plan has a scratch, or else what touches the tensor. */
+static const char *engine_name(const weir_plan *plan, bool has_scratch) {
   static const char *const names[] = {"dma", "dma 2d", "kernel"};
   if (plan->route == WEIR_ROUTE_HOST) return "cpu";
-  weir_loop leg = plan->loop;
-  if (weir_route_is_staged(plan->route))
-    weir_plan_leg(&plan->loop, plan->remote, plan->loop.data[plan->remote], plan->link_dtype, &leg);
+  if (!has_scratch) return names[weir_plan_near_engine(plan)];
+  if (weir_route_is_staged(plan->route)) return names[WEIR_ENGINE_DMA];
+  weir_loop leg;
+  weir_loop_assign(&leg, &plan->loop);
+  weir_loop_simplify(&leg, plan->remote);
+  weir_loop_set_dense(&leg, weir_plan_near(plan), leg.data[weir_plan_near(plan)], plan->link_dtype);
   return names[weir_plan_engine(&leg, plan->remote)];
 }
 
@@ -45,8 +50,11 @@ weir_status weir_tensor_copy_explain(const weir_tensor *dst, const weir_tensor *
                               weir_storage_access(&src->storage, false)};
     weir_work work = weir_move_work(decision.context->stream, &plan, accesses, 1);
     result.route = route_names[plan.route];
-    result.engine = engine_name(&plan);
-    result.link_bytes = weir_plan_link_bytes(&plan);
+    if (work.can_overlap && !work.stream->capturing)
+      result.scratch_bytes =
+          weir_scratch_size(work.stream->place.device, weir_plan_scratch(&plan, 1, false), false);
+    result.engine = engine_name(&plan, result.scratch_bytes > 0);
+    result.link_bytes = plan.link_bytes;
     result.blocks = weir_work_blocks(&work);
     if (decision.overlaps)
       result.temporary_bytes = weir_view_numel(from) * weir_width(decision.dtype);

@@ -1,40 +1,28 @@
-/* Picks the body for a run's route, and has those of the routes on which one processor reaches
- * both sides. */
+/* Picks the body for a run's route, and queues the transfers and kernels that move a chunk. */
 #include "move.h"
 
-#include <weir/threads.h>
+#include "rounds.h"
+#include "threads/team.h"
 
-/* A host copy of up to this size takes less time than waking a stream's thread. */
-#define BRIEF_BYTES (256 * WEIR_KIB)
+/* Pieces of up to this many bytes share a kernel. Across a link it stands in for their transfers.
+ * A step puts up with a slower kernel for more, since the link hides it. */
+#define LINK_LIST_BYTES (256 * WEIR_KIB)
+#define DEVICE_LIST_BYTES WEIR_MIB
+#define STEP_LIST_BYTES (8 * WEIR_MIB)
 
-/* Queues loops on a GPU, and gathers small runs of bytes into one launch. */
-typedef struct mover {
+/* A leg takes each piece between its two operands, or between one of them and the packed chunk. */
+typedef struct leg {
+  const weir_plan *piece, *end;
+  int replaced; /* The packed chunk stands in for this operand, or this is -1. */
+  char *packed;
+  int remote;     /* This operand lies across a link, or this is -1. */
+  bool is_pinned; /* That operand is in host memory. */
+  int64_t list_bytes;
   weir_launch_target target;
-  int remote, count;
-  weir_segment segments[WEIR_MAX_SEGMENTS];
-} mover;
+  weir_status status;
+} leg;
 
-static void begin(mover *self, const weir_stream *stream, int remote) {
-  self->target = weir_stream_target(stream);
-  self->remote = remote;
-  self->count = 0;
-}
-
-static weir_status queue_dma(const mover *self, const weir_dma *dma) {
-  return weir_driver.copy(self->target.device, self->target.stream, dma);
-}
-
-static weir_status flush(mover *self) {
-  int count = self->count;
-  const weir_segment *first = self->segments;
-  self->count = 0;
-  if (count == 1)
-    return queue_dma(self, &(weir_dma){first->dst, first->src, first->bytes, 1, 0, 0});
-  return count ? weir_cuda_copy_segments(&self->target, first, count) : WEIR_OK;
-}
-
-static weir_status add(mover *self, const weir_loop *loop) {
-  weir_engine engine = weir_plan_engine(loop, self->remote);
+static weir_status queue_alone(const leg *self, const weir_loop *loop, weir_engine engine) {
   if (engine == WEIR_ENGINE_KERNEL) return weir_cuda_copy(&self->target, loop, self->remote);
   weir_dma dma = {loop->data[WEIR_DST], loop->data[WEIR_SRC], .rows = 1};
   dma.width = (size_t)(loop->axis[0].size * loop->axis[0].stride[WEIR_DST]);
@@ -43,73 +31,147 @@ static weir_status add(mover *self, const weir_loop *loop) {
     dma.dst_pitch = (size_t)loop->axis[1].stride[WEIR_DST];
     dma.src_pitch = (size_t)loop->axis[1].stride[WEIR_SRC];
   }
-  if (dma.rows > 1 || dma.width > WEIR_MAX_SEGMENT_BYTES) return queue_dma(self, &dma);
-  self->segments[self->count++] = (weir_segment){dma.dst, dma.src, dma.width};
-  return self->count == WEIR_MAX_SEGMENTS ? flush(self) : WEIR_OK;
+  return weir_driver.copy(self->target.device, self->target.stream, &dma);
 }
 
-static weir_outcome move_on_gpu(weir_work *work, void *plans) {
-  const weir_plan *plan = plans;
-  mover self;
-  begin(&self, work->stream, plan->remote);
-  weir_status status = WEIR_OK;
-  for (size_t i = 0; i < weir_work_plans(work) && status == WEIR_OK; i++)
-    status = add(&self, &plan[i].loop);
-  return weir_ran(status == WEIR_OK ? flush(&self) : status);
-}
-
-weir_status weir_move_chunk(weir_stream *stream, const weir_chunk *chunk, int replaced, char *slot,
-                            weir_mark *end) {
-  mover self;
-  begin(&self, stream, replaced);
-  weir_status status = WEIR_OK;
-  for (size_t i = 0; i < chunk->count && status == WEIR_OK; i++) {
-    const weir_loop *piece = weir_chunk_piece(chunk, i);
-    weir_loop leg;
-    weir_plan_leg(piece, replaced, slot, chunk->plans[i].link_dtype, &leg);
-    status = add(&self, &leg);
-    slot += weir_piece_bytes(piece, chunk->plans[i].link_dtype);
+/* Gives the next piece that belongs in a list, and queues the others that it passes. A long kernel
+ * across the link goes in a list too, since that takes few multiprocessors. */
+static bool next_listed(void *state, weir_loop *loop) {
+  leg *self = state;
+  while (self->piece < self->end && self->status == WEIR_OK) {
+    const weir_plan *piece = self->piece++;
+    if (self->replaced < 0) {
+      weir_loop_assign(loop, &piece->loop);
+    } else {
+      weir_plan_leg(&piece->loop, self->replaced, self->packed, piece->link_dtype, loop);
+      self->packed += weir_piece_bytes(piece);
+    }
+    int64_t bytes = weir_loop_numel(loop) * weir_widest_size(loop);
+    if (bytes <= self->list_bytes) return true;
+    weir_engine engine = weir_plan_engine(loop, self->remote);
+    if (engine == WEIR_ENGINE_KERNEL && self->is_pinned && bytes > WEIR_BRIEF_BYTES) return true;
+    self->status = queue_alone(self, loop, engine);
   }
-  return weir_stream_seal(stream, status == WEIR_OK ? flush(&self) : status, end);
+  return false;
+}
+
+static weir_status queue_leg(weir_stream *stream, const weir_plan *pieces, size_t count, leg self) {
+  self.piece = pieces;
+  self.end = pieces + count;
+  self.target = weir_stream_target(stream);
+  if (count == 1) self.list_bytes = 0;
+  weir_status status =
+      weir_cuda_copy_many(&self.target, next_listed, &self, self.is_pinned ? self.remote : -1);
+  return weir_first_error(self.status, status);
+}
+
+weir_status weir_move_slot(weir_stream *stream, const weir_chunk *chunk, int replaced, char *slot,
+                           bool may_gather) {
+  return queue_leg(stream, weir_chunk_pieces(chunk), chunk->count,
+                   (leg){.replaced = replaced,
+                         .packed = slot,
+                         .remote = replaced,
+                         .is_pinned = true,
+                         .list_bytes = may_gather ? LINK_LIST_BYTES : 0});
+}
+
+weir_status weir_move_step(weir_stream *stream, const weir_chunk *chunk, char *scratch) {
+  const weir_plan *pieces = weir_chunk_pieces(chunk);
+  return queue_leg(stream, pieces, chunk->count,
+                   (leg){.replaced = pieces->remote,
+                         .packed = scratch,
+                         .remote = -1,
+                         .list_bytes = STEP_LIST_BYTES});
+}
+
+weir_status weir_move_join(weir_stream *stream, weir_mark mark) {
+  weir_status status = weir_stream_wait_mark(stream, mark);
+  if (status != WEIR_OK) weir_ignore(weir_mark_wait(mark));
+  return status;
+}
+
+static weir_outcome move_among_gpus(weir_work *work, void *plans) {
+  int remote = ((const weir_plan *)plans)->remote;
+  leg whole = {.replaced = -1,
+               .remote = remote,
+               .list_bytes = remote < 0 ? DEVICE_LIST_BYTES : LINK_LIST_BYTES};
+  return weir_ran(queue_leg(work->stream, plans, weir_work_plans(work), whole));
+}
+
+static weir_status cross_pinned(weir_stream *stream, const weir_round *round) {
+  const weir_plan *pieces = weir_chunk_pieces(&round->chunk);
+  return queue_leg(stream, pieces, round->chunk.count,
+                   (leg){.replaced = round->scratch ? weir_plan_near(pieces) : -1,
+                         .packed = round->scratch,
+                         .remote = pieces->remote,
+                         .is_pinned = true,
+                         .list_bytes = LINK_LIST_BYTES});
+}
+
+static weir_outcome move_pinned(weir_work *work, void *plans) {
+  weir_rounds rounds;
+  weir_status status = weir_rounds_begin(&rounds, work, plans, weir_work_plans(work));
+  if (status != WEIR_OK) return weir_refused(status);
+  for (int i = 0; i < rounds.list.count && status == WEIR_OK; i++) {
+    status = weir_rounds_enter(&rounds, i);
+    if (status == WEIR_OK) status = cross_pinned(work->stream, &rounds.list.items[i]);
+    if (status == WEIR_OK) status = weir_rounds_leave(&rounds, i);
+  }
+  return weir_rounds_end(&rounds, status);
 }
 
 static void copy_plans(void *plans, int64_t first, int64_t end) {
   for (int64_t i = first; i < end; i++) weir_cpu_copy_parallel(&((weir_plan *)plans)[i].loop);
 }
 
+static int64_t host_bytes(const weir_plan *plans, size_t count) {
+  int64_t bytes = 0;
+  for (const weir_plan *plan = plans; plan < plans + count; plan++)
+    bytes += weir_loop_numel(&plan->loop) * weir_widest_size(&plan->loop);
+  return bytes;
+}
+
+/* Small copies are shared out whole, and a large one spreads over the threads by itself. */
 static weir_outcome move_on_host(weir_work *work, void *plans) {
-  int64_t count = (int64_t)weir_work_plans(work), elements = 0;
-  for (int64_t i = 0; i < count; i++) elements += weir_loop_numel(&((weir_plan *)plans)[i].loop);
-  /* Small copies are shared out whole; a large one spreads over the threads by itself. */
-  int64_t shares = weir_max(1, elements / (128 * WEIR_KIB));
-  weir_parallel_for(count, weir_ceil_div(count, shares), copy_plans, plans);
+  size_t count = weir_work_plans(work);
+  weir_team team;
+  int threads = weir_team_begin(&team, count > 1 ? host_bytes(plans, count) : 0, WEIR_COPY_THREADS);
+  weir_team_share(&team, threads, (int64_t)count, copy_plans, plans);
   return weir_ran(WEIR_OK);
 }
 
-static weir_work_body choose_body(const weir_plan *plans, size_t count) {
-  bool is_small = count == 1 && weir_plan_link_bytes(plans) <= WEIR_PACKED_BYTES;
-  switch (plans->route) {
-  case WEIR_ROUTE_HOST: return move_on_host;
-  case WEIR_ROUTE_STAGED_UP:
-  case WEIR_ROUTE_STAGED_DOWN: return is_small ? weir_move_small : weir_move_staged;
-  case WEIR_ROUTE_RELAY: return weir_move_relayed;
-  default: return move_on_gpu;
-  }
+/* A lone run of bytes gains from the pipeline sooner than anything that needs a kernel. */
+static bool is_small(const weir_plan *plans, size_t count, int64_t bytes) {
+  return bytes <= WEIR_PACKED_BYTES ||
+         (bytes <= WEIR_BRIEF_BYTES &&
+          (count > 1 || weir_plan_near_engine(plans) == WEIR_ENGINE_KERNEL));
 }
 
 weir_work weir_move_work(weir_stream *stream, weir_plan *plans, weir_access *accesses,
                          size_t count) {
-  weir_work work = {WEIR_WORK_COPY,
-                    stream,
-                    {accesses, 2 * count},
-                    choose_body(plans, count),
-                    plans,
-                    .state_size = count * sizeof *plans};
-  if (plans->route != WEIR_ROUTE_HOST) return work;
-  if (weir_is_cuda_stream(stream)) work.stream = NULL; /* A GPU can't run it, so the caller does. */
+  weir_work work = {WEIR_WORK_COPY,  stream, {accesses, 2 * count},
+                    move_among_gpus, plans,  .state_size = count * sizeof *plans};
   int64_t bytes = 0;
-  for (const weir_plan *plan = plans; plan < plans + count && bytes <= BRIEF_BYTES; plan++)
-    bytes += weir_loop_numel(&plan->loop) * weir_width(plan->loop.dtype[WEIR_DST]);
-  work.brief = bytes <= BRIEF_BYTES;
+  for (size_t i = 0; i < count && bytes <= WEIR_BRIEF_BYTES; i++) bytes += plans[i].link_bytes;
+  switch (plans->route) {
+  case WEIR_ROUTE_HOST:
+    work.body = move_on_host;
+    if (weir_is_cuda_stream(stream))
+      work.stream = NULL; /* A GPU can't run it, so the caller does. */
+    work.brief = host_bytes(plans, count) <= WEIR_BRIEF_BYTES;
+    break;
+  case WEIR_ROUTE_PINNED_UP:
+  case WEIR_ROUTE_PINNED_DOWN:
+    work.body = move_pinned;
+    work.can_overlap = bytes > WEIR_BRIEF_BYTES;
+    break;
+  case WEIR_ROUTE_STAGED_UP:
+  case WEIR_ROUTE_STAGED_DOWN:
+    work.body = is_small(plans, count, bytes) ? weir_move_small : weir_move_staged;
+    work.can_overlap = bytes > WEIR_BRIEF_BYTES;
+    break;
+  case WEIR_ROUTE_RELAY: work.body = weir_move_relayed; break;
+  default: break;
+  }
   return work;
 }

@@ -2,8 +2,8 @@
 #ifndef WEIR_COPY_MOVE_H
 #define WEIR_COPY_MOVE_H
 
+#include "chunks.h"
 #include "order/work.h"
-#include "staged/chunks.h"
 
 /* Makes the piece of work that moves a run. `accesses` holds each copy's write and then its read.
  */
@@ -15,14 +15,20 @@ static inline size_t weir_work_plans(const weir_work *work) {
   return work->state_size / sizeof(weir_plan);
 }
 
-/* These are its bodies for the routes through staging slots. The first takes one small copy. */
+/* These are its bodies for the routes through staging slots. The first takes a brief run. */
 weir_outcome weir_move_small(weir_work *work, void *plans);
 weir_outcome weir_move_staged(weir_work *work, void *plans);
 weir_outcome weir_move_relayed(weir_work *work, void *plans);
 
-/* Queues the GPU's leg of a chunk, between the slot, as operand `replaced`, and the other operand.
- * Seals the stream, even after a failure, so that the slot can be returned until `end`. */
-weir_status weir_move_chunk(weir_stream *stream, const weir_chunk *chunk, int replaced, char *slot,
-                            weir_mark *end);
+/* Queues the leg of a chunk between the slot, as operand `replaced`, and the GPU's tensors. Small
+ * pieces share a kernel if `may_gather`, and otherwise each has a transfer. */
+weir_status weir_move_slot(weir_stream *stream, const weir_chunk *chunk, int replaced, char *slot,
+                           bool may_gather);
+
+/* Queues the leg of a chunk between the scratch and the GPU's tensors. */
+weir_status weir_move_step(weir_stream *stream, const weir_chunk *chunk, char *scratch);
+
+/* Makes a stream wait for a helper stream's mark. If it can't, the host waits in its place. */
+weir_status weir_move_join(weir_stream *stream, weir_mark mark);
 
 #endif

@@ -6,6 +6,25 @@
 /* Narrower rows than this run far below link speed as a 2D copy. */
 enum { WIDE_ROW = 512 };
 
+/* The link idles between transfers, so pieces that average less than this share theirs, unless they
+ * are few. */
+#define FEW_TRANSFERS 8
+#define OWN_TRANSFER_BYTES (1024 * WEIR_KIB)
+
+/* This many threads keep the link full with plain bytes. It takes more if they also gather,
+ * convert, or wait for new pages. */
+#define PLAIN_THREADS 12
+#define MOST_THREADS 16
+
+/* A thread copies at most this much at a time, so that the caller soon attends to the stream. */
+#define PART_BYTES (256 * WEIR_KIB)
+
+/* These count the chunks that are on their way between the threads and the GPU. */
+#define UPLOADS_AHEAD 8
+#define DOWNLOADS_AHEAD 6
+
+#define DEMOTING_THREADS 14
+
 weir_route weir_plan_route(weir_place dst, weir_place src, bool peer) {
   static const weir_route routes[3][3] = {
       [WEIR_PLACE_CPU] = {WEIR_ROUTE_HOST, WEIR_ROUTE_HOST, WEIR_ROUTE_STAGED_DOWN},
@@ -31,19 +50,38 @@ void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *sr
   weir_loop_init(loop, (const weir_view *[]){dst, src}, 2);
   int far = plan->remote < 0 ? WEIR_SRC : plan->remote, near = WEIR_DST + WEIR_SRC - far;
   plan->link_dtype = loop->dtype[far];
+  int64_t count = plan->remote < 0 ? 0 : weir_loop_numel(loop);
+  plan->link_bytes = count * weir_width(plan->link_dtype);
   if (!weir_route_is_staged(plan->route)) return;
 
   /* The host does all the work for a packed pair, which leaves the GPU plain bytes to move.
    * Otherwise it only gathers and narrows, and the GPU, which is faster at it, does the rest. */
   bool packed = batched && plan->route != WEIR_ROUTE_RELAY &&
-                weir_loop_numel(loop) * weir_width(loop->dtype[near]) <= WEIR_PACKED_BYTES;
+                count * weir_width(loop->dtype[near]) <= WEIR_PACKED_BYTES;
   if (packed || weir_width(loop->dtype[near]) < weir_width(plan->link_dtype))
     plan->link_dtype = loop->dtype[near];
-  if ((packed ? near : far) != WEIR_DST) weir_loop_simplify(loop, WEIR_SRC);
+  plan->link_bytes = count * weir_width(plan->link_dtype);
+  if ((packed ? near : far) != WEIR_DST && (loop->rank > 1 || loop->axis[0].stride[WEIR_SRC] < 0))
+    weir_loop_simplify(loop, WEIR_SRC);
 }
 
-int64_t weir_plan_link_bytes(const weir_plan *plan) {
-  return plan->remote < 0 ? 0 : weir_loop_numel(&plan->loop) * weir_width(plan->link_dtype);
+weir_engine weir_plan_near_engine(const weir_plan *plan) {
+  if (!weir_route_is_staged(plan->route)) return weir_plan_engine(&plan->loop, plan->remote);
+  weir_loop leg;
+  weir_plan_leg(&plan->loop, plan->remote, plan->loop.data[plan->remote], plan->link_dtype, &leg);
+  return weir_plan_engine(&leg, plan->remote);
+}
+
+int64_t weir_plan_scratch(const weir_plan *plans, size_t count, bool is_deferred) {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < count; i++) bytes += plans[i].link_bytes;
+  if (bytes <= WEIR_BRIEF_BYTES) return 0;
+  /* The pieces of a slot cross in one transfer only if they stay together on the GPU. */
+  bool pays = is_deferred || (weir_route_is_staged(plans->route) &&
+                              bytes < ((int64_t)count - FEW_TRANSFERS) * OWN_TRANSFER_BYTES);
+  for (size_t i = 0; i < count && !pays; i++)
+    pays = weir_plan_near_engine(&plans[i]) == WEIR_ENGINE_KERNEL;
+  return pays ? bytes : 0;
 }
 
 static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
@@ -51,35 +89,37 @@ static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
   return least;
 }
 
-static weir_stores choose_stores(bool is_upload, int64_t bytes, int threads, weir_host host) {
+static weir_stores choose_stores(bool is_upload, weir_host host) {
   /* A fresh page is in the cache already, since the kernel has just cleared it. */
-  if (!is_upload && (bytes < 8 * WEIR_MIB || host.is_fresh)) return WEIR_STORES_CACHED;
-  if (!is_upload) return threads == 1 ? WEIR_STORES_DRAINED : WEIR_STORES_STREAMED;
+  if (!is_upload && (host.bytes < 8 * WEIR_MIB || host.is_fresh)) return WEIR_STORES_CACHED;
+  if (!is_upload) return host.threads == 1 ? WEIR_STORES_DRAINED : WEIR_STORES_STREAMED;
   /* The link reads slowly out of the cores' own caches. Demoting spares the memory bus too, but
    * halves a core's speed, so only a large team can afford it. */
-  return host.can_demote && threads >= 14 ? WEIR_STORES_DEMOTED : WEIR_STORES_STREAMED;
+  bool demotes = host.can_demote && host.threads >= DEMOTING_THREADS;
+  return demotes ? WEIR_STORES_DEMOTED : WEIR_STORES_STREAMED;
 }
 
-weir_schedule weir_plan_schedule(const weir_plan *plans, size_t count, weir_host host) {
-  int64_t link_bytes = 0, host_bytes = 0;
-  for (const weir_plan *plan = plans; plan < plans + count; plan++) {
-    link_bytes += weir_plan_link_bytes(plan);
-    host_bytes += weir_loop_numel(&plan->loop) * weir_width(plan->loop.dtype[plan->remote]);
-  }
-  bool is_upload = plans->remote == WEIR_SRC;
-  weir_schedule schedule = {.ahead = is_upload ? 8 : 4};
-  schedule.threads = (int)weir_max(1, weir_min(host_bytes / (128 * WEIR_KIB), host.threads));
-  if (host_bytes < WEIR_MIB / 2) schedule.threads = 1; /* It is done before a worker would wake. */
-  schedule.chunk_bytes = clamp_power(link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
-  if (!is_upload && schedule.threads == 1) {
+int weir_plan_threads(const weir_plan *plans, weir_host host) {
+  bool is_plain = host.bytes == host.link_bytes && weir_loop_is_dense(&plans->loop, plans->remote);
+  return is_plain && !host.is_fresh ? PLAIN_THREADS : MOST_THREADS;
+}
+
+weir_schedule weir_plan_schedule(bool is_upload, weir_host host) {
+  weir_schedule schedule = {.ahead = is_upload ? UPLOADS_AHEAD : DOWNLOADS_AHEAD,
+                            .stores = choose_stores(is_upload, host)};
+  schedule.chunk_bytes = clamp_power(host.link_bytes / 4, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
+  if (!is_upload && host.threads == 1) {
     /* A lone thread reads faster from the small part of the cache that the link writes into. */
     schedule.ahead = 2;
     schedule.chunk_bytes = weir_min(schedule.chunk_bytes, WEIR_MIB);
   }
-  schedule.part_bytes = schedule.threads == 1 ? WEIR_SLOT_BYTES
-                                              : clamp_power(link_bytes / schedule.threads / 8,
-                                                            64 * WEIR_KIB, 512 * WEIR_KIB);
-  schedule.stores = choose_stores(is_upload, host_bytes, schedule.threads, host);
+  schedule.part_bytes = clamp_power(host.link_bytes / host.threads / 8, 64 * WEIR_KIB, PART_BYTES);
+  /* Threads that fault on the same huge page each clear one, so each gets a page to itself. */
+  if (host.is_fresh && host.threads > 1) {
+    schedule.chunk_bytes = WEIR_SLOT_BYTES / weir_max(host.bytes / host.link_bytes, 1);
+    schedule.ahead = 2 * DOWNLOADS_AHEAD;
+  }
+  if (host.is_fresh || host.threads == 1) schedule.part_bytes = schedule.chunk_bytes;
   return schedule;
 }
 

@@ -25,6 +25,9 @@ void weir_cpu_copy(const weir_loop *loop, weir_stores stores);
 /* Tells whether this CPU gains from WEIR_STORES_DEMOTED. */
 bool weir_cpu_can_demote(void);
 
+/* This many threads use up a socket's memory bandwidth, so no copy takes more. */
+#define WEIR_COPY_THREADS 32
+
 /* Copies on as many threads as the size pays for. */
 void weir_cpu_copy_parallel(const weir_loop *loop);
 
@@ -35,18 +38,13 @@ weir_status weir_cpu_check(void);
  * `remote` is the operand that lies across a link, or -1. */
 weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote);
 
-/* A segment is one run of bytes. This many fit in a kernel's 4 KiB of arguments. */
-#define WEIR_MAX_SEGMENTS 160
-#define WEIR_MAX_SEGMENT_BYTES (256 * 1024)
+/* Sets `loop` to the next of a series of copies, or returns false if none is left. */
+typedef bool (*weir_next_loop)(void *state, weir_loop *loop);
 
-typedef struct weir_segment {
-  void *dst;
-  const void *src;
-  size_t bytes;
-} weir_segment;
-
-/* Queues one kernel that copies independent runs of bytes, in memory as above. */
-weir_status weir_cuda_copy_segments(const weir_launch_target *target, const weir_segment *segments,
-                                    int count);
+/* Queues a series of independent copies, about a thousand to a kernel. A large copy runs faster by
+ * weir_cuda_copy. `pinned` is the operand that lies in host memory, or -1. With such an operand the
+ * kernels take only as many multiprocessors as fill the link, where the layouts allow that. */
+weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,
+                                int pinned);
 
 #endif

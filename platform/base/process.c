@@ -1,7 +1,6 @@
 /* The library's lock, its behaviour across fork, and how threads start and pause. */
 #include "process.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <time.h>
@@ -48,8 +47,8 @@ weir_status weir_thread_start(void *(*main)(void *), void *argument) {
 }
 
 void weir_pause(int64_t since) {
-  if (weir_now() - since < 2000000)
-    sched_yield();
+  if (weir_now() - since < 500000)
+    weir_relax();
   else
     nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
 }

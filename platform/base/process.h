@@ -29,7 +29,17 @@ weir_status weir_may_wait_for(const char *what);
 /* Starts a detached thread that takes no signals. */
 weir_status weir_thread_start(void *(*main)(void *), void *argument);
 
-/* Pauses a polling loop that began at `since`. It yields at first, and later sleeps briefly. */
+/* Tells the core that this thread is polling, which leaves more of it to its other thread. */
+static inline void weir_relax(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
+
+/* Pauses a polling loop that began at `since`. It spins at first, and later sleeps briefly. It
+ * never yields, which on a busy machine would give the core away for a whole time slice. */
 void weir_pause(int64_t since);
 
 #endif

@@ -49,7 +49,7 @@ weir_status weir_stream_borrow(weir_place place, void *cuda_stream, weir_stream 
 weir_status weir_stream_helper(weir_stream *stream, int device, weir_stream **out) {
   if (!stream->helpers[device]) {
     weir_stream *fresh, *none = NULL;
-    WEIR_TRY(weir_stream_create(weir_cuda(device), WEIR_PRIORITY_NORMAL, &fresh));
+    WEIR_TRY(weir_stream_create(weir_cuda(device), WEIR_PRIORITY_HIGH, &fresh));
     if (!atomic_compare_exchange_strong(&stream->helpers[device], &none, fresh))
       weir_stream_release(fresh);
   }

@@ -38,7 +38,8 @@ static inline bool weir_is_cuda_stream(const weir_stream *stream) {
 weir_status weir_stream_make(weir_stream_kind kind, weir_place place, weir_priority priority,
                              void *handle, weir_stream **out);
 
-/* Lends a stream on `device` that does work for this stream, and lives as long as it does. */
+/* Lends a stream on `device` that does work for this stream, and lives as long as it does. It has a
+ * high priority, since this stream waits for it. */
 weir_status weir_stream_helper(weir_stream *stream, int device, weir_stream **out);
 
 /* Fails unless work can be queued and waited for, which it can't after a fork or in a capture. */

@@ -1,8 +1,10 @@
 /* Counts the cores that the affinity mask, the control group and the user's settings allow. */
 #include "cores.h"
 
+#include <dlfcn.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
@@ -23,11 +25,65 @@ static int read_setting(void) {
   return *rest || count < 0 || count > WEIR_MAX_THREADS ? BAD_SETTING : (int)count;
 }
 
+/* OpenMP's places are sets of cores, which together are those that the process had when OpenMP was
+ * loaded. */
+typedef struct openmp {
+  int (*count_places)(void);
+  int (*count_cores)(int place);
+  void (*list_cores)(int place, int *cores);
+} openmp;
+
+static bool find_call(void *library, const char *name, void *call) {
+  void *address = dlsym(library, name);
+  memcpy(call, (const void *)&address, sizeof address);
+  return address != NULL;
+}
+
+static void read_place(const openmp *calls, int place, cpu_set_t *mask) {
+  int listed[CPU_SETSIZE], count = calls->count_cores(place);
+  CPU_ZERO(mask);
+  if (count > CPU_SETSIZE) return;
+  calls->list_cores(place, listed);
+  for (int i = 0; i < count; i++) CPU_SET((size_t)listed[i], mask);
+}
+
+/* Widens a mask that is OpenMP's first place, where it binds the main thread, to all its places. */
+static void undo_binding(void *library, cpu_set_t *mask) {
+  openmp calls;
+  if (!find_call(library, "omp_get_num_places", (void *)&calls.count_places) ||
+      !find_call(library, "omp_get_place_num_procs", (void *)&calls.count_cores) ||
+      !find_call(library, "omp_get_place_proc_ids", (void *)&calls.list_cores))
+    return;
+  for (int place = 0, count = calls.count_places(); place < count; place++) {
+    cpu_set_t own;
+    read_place(&calls, place, &own);
+    if (place == 0 && !CPU_EQUAL(&own, mask)) return;
+    CPU_OR(mask, mask, &own);
+  }
+}
+
+/* Gives the cores of the process. Asking OpenMP can start it, so it is asked only if it binds. */
+static bool read_mask(cpu_set_t *mask) {
+  static const char *const libraries[] = {"libgomp.so.1", "libomp.so", "libomp.so.5",
+                                          "libiomp5.so"};
+  if (sched_getaffinity(getpid(), sizeof *mask, mask) != 0) return false;
+  if (!getenv("OMP_PROC_BIND") && !getenv("OMP_PLACES") && !getenv("GOMP_CPU_AFFINITY") &&
+      !getenv("KMP_AFFINITY"))
+    return true;
+  undo_binding(RTLD_DEFAULT, mask);
+  for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++) {
+    void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) continue;
+    undo_binding(library, mask);
+    dlclose(library);
+  }
+  return true;
+}
+
 static void measure(void) {
   if (measured_in == weir_generation + 1) return;
   cpu_set_t mask;
-  bool has_mask = sched_getaffinity(getpid(), sizeof mask, &mask) == 0;
-  cores = (int)weir_min(has_mask ? CPU_COUNT(&mask) : WEIR_MAX_THREADS,
+  cores = (int)weir_min(read_mask(&mask) ? CPU_COUNT(&mask) : WEIR_MAX_THREADS,
                         weir_min(weir_cgroup_limit("", WEIR_CORES), WEIR_MAX_THREADS));
   setting = read_setting();
   measured_in = weir_generation + 1;
@@ -44,8 +100,7 @@ weir_status weir_cores_check(void) {
 
 void weir_cores_spread(void) {
   cpu_set_t mask;
-  if (sched_getaffinity(getpid(), sizeof mask, &mask) == 0)
-    sched_setaffinity(0, sizeof mask, &mask);
+  if (read_mask(&mask)) sched_setaffinity(0, sizeof mask, &mask);
 }
 
 int weir_num_threads(void) {

@@ -10,7 +10,4 @@ weir_status weir_cores_check(void);
 /* Gives the calling worker the process's affinity mask, in place of its creator's. */
 void weir_cores_spread(void);
 
-/* Wakes the workers for a job that is about to come, which then needn't wait for them. */
-void weir_workers_rouse(void);
-
 #endif

@@ -1,8 +1,9 @@
 suite_sources += files('batches.c', 'cache.c', 'contexts.c', 'conversions.c', 'copies.c',
   'failures.c', 'layouts.c', 'memory.c', 'ordering.c', 'reference.c', 'sharing.c', 'staging.c',
-  'streams.c', 'views.c')
+  'scratch.c', 'streams.c', 'views.c')
 sim_only_sources += files('bookkeeping.c', 'containers.c', 'driver_use.c', 'in_flight.c', 'losses.c',
   'lost_sources.c', 'stalls.c', 'two_gpus.c')
+sim_only_sources += files('launches.c')
 real_only_sources += files('huge.c')
 threads_source = files('threads.c')
 races_source = files('races.c')

@@ -16,8 +16,11 @@ enum { GUARD = 256 };
 static weir_status (*on_launch)(const weir_launch *) = emulated_launch;
 static int launches[WEIR_KERNEL_COUNT];
 
+static unsigned last_blocks;
+
 static weir_status launch(int device, void *stream, const weir_launch *call) {
   (void)device, (void)stream;
+  last_blocks = call->blocks;
   for (int i = 0; i < WEIR_KERNEL_COUNT; i++) launches[i] += call->kernel == weir_cuda_kernels[i];
   return on_launch(call);
 }
@@ -65,6 +68,7 @@ typedef struct family {
   int grain;     /* sizes and offsets are multiples of it */
   bool permuted; /* each side has its own order of axes */
   bool sliced;   /* gaps, steps, flips, broadcasts and misaligned elements */
+  bool bytes;    /* both sides are uint8 */
 } family;
 
 static void choose_shape(weir_loop *loop, family kind) {
@@ -127,25 +131,44 @@ static void reference_copy(const weir_loop *loop, int rank, char *dst, const cha
                    src + i * axis->stride[WEIR_SRC]);
 }
 
+/* A random copy, and what its destination should hold afterwards. */
+typedef struct trial {
+  weir_loop loop;
+  region dst, src;
+  char *expected;
+} trial;
+
+static trial trial_create(family kind) {
+  trial made = {0};
+  weir_loop *loop = &made.loop;
+  choose_dtypes(loop);
+  if (kind.bytes) loop->dtype[WEIR_DST] = loop->dtype[WEIR_SRC] = WEIR_UINT8;
+  choose_shape(loop, kind);
+  made.dst = place(loop, WEIR_DST, kind);
+  made.src = place(loop, WEIR_SRC, kind);
+  made.expected = snapshot(&made.dst);
+  reference_copy(loop, loop->rank, made.expected + (loop->data[WEIR_DST] - made.dst.bytes),
+                 loop->data[WEIR_SRC]);
+  weir_loop_simplify(loop, WEIR_DST);
+  forbid_margins(&made.src);
+  return made;
+}
+
+static void trial_finish(trial *done, uint64_t seed) {
+  cr_assert_eq(memcmp(done->dst.bytes, done->expected, (size_t)done->dst.size), 0, "seed %d",
+               (int)seed);
+  free(done->expected);
+  free(done->dst.bytes);
+  free(done->src.bytes);
+}
+
 static void check_copy(uint64_t seed, family kind) {
   chance.state = seed;
-  weir_loop loop = {0};
-  choose_dtypes(&loop);
-  choose_shape(&loop, kind);
-  region dst = place(&loop, WEIR_DST, kind), src = place(&loop, WEIR_SRC, kind);
-  char *expected = snapshot(&dst);
-  reference_copy(&loop, loop.rank, expected + (loop.data[WEIR_DST] - dst.bytes),
-                 loop.data[WEIR_SRC]);
-
-  weir_loop_simplify(&loop, WEIR_DST);
-  forbid_margins(&src);
+  trial one = trial_create(kind);
   weir_launch_target target = {.multiprocessors = one_in(2) ? 1 : 132};
-  cr_assert_eq(weir_cuda_copy(&target, &loop, one_in(2) ? -1 : (int)below(2)), WEIR_OK, "seed %d",
-               (int)seed);
-  cr_assert_eq(memcmp(dst.bytes, expected, (size_t)dst.size), 0, "seed %d", (int)seed);
-  free(expected);
-  free(dst.bytes);
-  free(src.bytes);
+  cr_assert_eq(weir_cuda_copy(&target, &one.loop, one_in(2) ? -1 : (int)below(2)), WEIR_OK,
+               "seed %d", (int)seed);
+  trial_finish(&one, seed);
 }
 
 static void check_copies(int count, family kind) {
@@ -192,7 +215,7 @@ static weir_status follow_parts(const weir_launch *call) {
   cr_assert_leq(args->count, INT32_MAX);
   for (int k = 0; k < 2; k++) {
     cr_assert_eq(args->data[k], next_part[k]);
-    next_part[k] += args->count * args->axis[0].stride[k];
+    next_part[k] += args->count * args->walk.axis[0].stride[k];
   }
   return WEIR_OK;
 }
@@ -209,32 +232,58 @@ Test(cuda_kernels, huge_copies_are_cut_into_parts) {
   cr_assert_eq((uintptr_t)next_part[WEIR_DST] - (uintptr_t)memory, 2 * (uint64_t)loop.axis[0].size);
 }
 
-static void check_segments(int count) {
-  weir_segment segments[WEIR_MAX_SEGMENTS] = {0};
-  region dst[WEIR_MAX_SEGMENTS], src[WEIR_MAX_SEGMENTS];
-  char *expected[WEIR_MAX_SEGMENTS];
-  for (int i = 0; i < count; i++) {
-    int64_t bytes = one_in(3) ? below(50) : one_in(2) ? 4090 + below(12) : below(10000);
-    if (one_in(100)) bytes = (int64_t)WEIR_MAX_SEGMENT_BYTES;
-    dst[i] = region_create(below(32), bytes);
-    src[i] = region_create(below(32), bytes);
-    segments[i] =
-        (weir_segment){dst[i].bytes + dst[i].begin, src[i].bytes + src[i].begin, (size_t)bytes};
-    expected[i] = snapshot(&dst[i]);
-    memcpy(expected[i] + dst[i].begin, segments[i].src, (size_t)bytes);
-    forbid_margins(&src[i]);
-  }
-  cr_assert_eq(weir_cuda_copy_segments(&(weir_launch_target){0}, segments, count), WEIR_OK);
-  for (int i = 0; i < count; i++) {
-    cr_assert_eq(memcmp(dst[i].bytes, expected[i], (size_t)dst[i].size), 0,
-                 "segment %d of %d, %zu bytes", i, count, segments[i].bytes);
-    free(expected[i]);
-    free(dst[i].bytes);
-    free(src[i].bytes);
-  }
+typedef struct series {
+  trial *next, *end;
+} series;
+
+static bool next_trial(void *state, weir_loop *loop) {
+  series *self = state;
+  if (self->next == self->end) return false;
+  *loop = self->next++->loop;
+  return true;
 }
 
-Test(cuda_kernels, segments) {
-  for (int count = 0; count <= WEIR_MAX_SEGMENTS; count += count < 10 ? 1 : 10)
-    check_segments(count);
+/* Returns the number of launches that it took. */
+static int check_list(int count, family kind, int pinned) {
+  chance.state = (uint64_t)count;
+  trial *trials = calloc((size_t)count + 1, sizeof *trials);
+  cr_assert_not_null(trials);
+  for (int i = 0; i < count; i++) trials[i] = trial_create(kind);
+  memset(launches, 0, sizeof launches);
+  weir_launch_target target = {.multiprocessors = 132};
+  cr_assert_eq(weir_cuda_copy_many(&target, next_trial, &(series){trials, trials + count}, pinned),
+               WEIR_OK);
+  for (int i = 0; i < count; i++) trial_finish(&trials[i], (uint64_t)count);
+  free(trials);
+  int total = 0;
+  for (int i = 0; i < WEIR_KERNEL_COUNT; i++) total += launches[i];
+  return total;
+}
+
+Test(cuda_kernels, lists_of_byte_runs) {
+  family runs = {.elements = 10000, .grain = 1, .bytes = true};
+  cr_assert_eq(check_list(0, runs, -1), 0);
+  for (int count = 1; count < 200; count += count < 10 ? 1 : 13)
+    cr_assert_eq(check_list(count, runs, count % 3 - 1), 1);
+  runs.elements = 40;
+  for (int count = WEIR_SHORT_LIST - 12; count < WEIR_SHORT_LIST + 2; count++)
+    cr_assert_eq(check_list(count, runs, -1), 1);
+  cr_assert_eq(check_list(2500, runs, -1), 3);
+  cr_assert_gt(launches[WEIR_KERNEL_LONG_LIST], 0);
+}
+
+Test(cuda_kernels, lists_of_any_layouts) {
+  family any = {.elements = 6000, .grain = 1, .permuted = true, .sliced = true};
+  cr_assert_leq(check_list(400, any, -1), 10);
+  cr_assert_eq(check_list(60, (family){.elements = 20000, .grain = 16}, -1), 1);
+  for (int pinned = 0; pinned < 2; pinned++) check_list(100 + pinned, any, pinned);
+  cr_assert_gt(launches[WEIR_KERNEL_TILED], 0);
+}
+
+Test(cuda_kernels, a_list_across_the_link_takes_few_blocks) {
+  family rows = {.elements = 1000000, .grain = 16, .bytes = true};
+  cr_assert_eq(check_list(8, rows, -1), 1);
+  cr_assert_gt(last_blocks, 100);
+  cr_assert_eq(check_list(8, rows, WEIR_SRC), 1);
+  cr_assert_leq(last_blocks, 20);
 }

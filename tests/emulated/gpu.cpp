@@ -73,22 +73,26 @@ DEVICE uint16_t to_float16(float value) { return narrow(value, WEIR_FLOAT16); }
 DEVICE uint16_t to_bfloat16(float value) { return narrow(value, WEIR_BFLOAT16); }
 
 #include "copy/cuda/direct.cuh"
-#include "copy/cuda/segments.cuh"
+#include "copy/cuda/list.cuh"
 #include "copy/cuda/tiled.cuh"
 
 const void *const weir_cuda_kernels[WEIR_KERNEL_COUNT] = {
     (const void *)weir_copy_direct,
     (const void *)weir_copy_tiled,
-    (const void *)weir_copy_segments,
+    (const void *)weir_copy_short_list,
+    (const void *)weir_copy_long_list,
 };
+const int weir_cuda_longest_list = longest_list;
 
 static void run_block(const weir_launch *launch) {
   if (launch->kernel == weir_cuda_kernels[WEIR_KERNEL_DIRECT])
     weir_copy_direct(*(const weir_direct_args *)launch->argument);
   else if (launch->kernel == weir_cuda_kernels[WEIR_KERNEL_TILED])
     weir_copy_tiled(*(const weir_tiled_args *)launch->argument);
+  else if (launch->kernel == weir_cuda_kernels[WEIR_KERNEL_SHORT_LIST])
+    weir_copy_short_list(*(const short_list *)launch->argument);
   else
-    weir_copy_segments(*(const weir_segment_args *)launch->argument);
+    weir_copy_long_list(*(const long_list *)launch->argument);
 }
 
 weir_status emulated_launch(const weir_launch *launch) {

@@ -232,6 +232,23 @@ static void delete_device_memory(void *data) {
   gpu_free(0, data);
 }
 
+/* Goes through memory whose home stream is busy, in several rounds of a small scratch. */
+static weir_status past_busy_outside_code(void) {
+  size_t bytes = (size_t)weir_tensor_numel(stage.src) * sizeof(float);
+  weir_share_options options = {sizeof options, WEIR_SHARE_STREAM, .deleter = delete_device_memory,
+                                .owner = gpu_malloc(0, bytes)};
+  weir_tensor *wrapped;
+  stage.owed_deletions++;
+  INSIST(weir_memory_set_scratch_limit(weir_cuda(0), bytes * 4 / 5));
+  INSIST(weir_stream_create(weir_cuda(0), WEIR_PRIORITY_NORMAL, &options.stream));
+  INSIST(weir_tensor_wrap(options.owner, WEIR_FLOAT32, 2, stage.shape, NULL, weir_cuda(0), &options,
+                          &wrapped));
+  INSIST(weir_driver.put(0, weir_stream_handle(options.stream), options.owner, 0, 4));
+  weir_stream_release(options.stream);
+  INSIST(weir_tensor_copy_from(wrapped, stage.src, weir_cuda(0), NULL));
+  return pass_on(wrapped, WEIR_OK);
+}
+
 static weir_status wrap_exclusive(void) {
   void *data = gpu_malloc(0, (size_t)weir_tensor_numel(stage.src) * sizeof(float));
   weir_share_options options = {sizeof options, WEIR_SHARE_EXCLUSIVE,
@@ -337,6 +354,10 @@ const scenario scenarios[] = {
     CASE(exchange_at_home, "cuda:0", "cuda:0", FEW, ),
     CASE(reimport, "cuda:0", "cuda:0", FEW, ),
     CASE(wrap_exclusive, "cuda:0", "cuda:0", FEW, ),
+    CASE(past_busy_outside_code, "cpu", "cuda:0", MANY, ),
+    CASE(past_busy_outside_code, "pinned", "cuda:0", MANY, ),
+    CASE(past_busy_outside_code, "cuda:0", "cpu", MANY, ),
+    CASE(past_busy_outside_code, "cuda:0", "pinned", MANY, ),
     CASE(events, "cpu", "cpu", MANY, ),
     CASE(events, "cuda:0", "cuda:0", FEW, ),
     CASE(interprocess_event, "cuda:0", "cuda:0", FEW, ),

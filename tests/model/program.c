@@ -43,12 +43,16 @@ static weir_place place_number(int64_t index) {
 static void draw_setting(void) {
   static const weir_dtype dtypes[] = {WEIR_INT32, WEIR_INT64, WEIR_UINT8, WEIR_INT16};
   int64_t size = below(5000); /* the largest sizes fill several staging slots */
-  world.scale = size == 0 ? 450000 : size < 8 ? 80000 : size < 150 ? 900 : 12 + below(40);
+  world.scale = size == 0 ? 450000 : size < 40 ? 80000 : size < 150 ? 900 : 12 + below(40);
   world.dtypes[0] = dtypes[below(2)];
   world.dtypes[1] = dtypes[below(4)];
   world.places[0] = weir_cuda((int)below(world.gpus));
   for (int i = 1; i < LENGTH(world.places); i++)
     world.places[i] = place_number(below(2 + world.gpus));
+  /* A small scratch makes the larger copies go round it, on their stream and its helper. */
+  static const size_t scratches[] = {0, 128 << 10, 128 << 10, 512 << 10, 256 << 20};
+  for (int i = 0; i < world.gpus; i++)
+    MUST(weir_memory_set_scratch_limit(weir_cuda(i), scratches[below(LENGTH(scratches))]));
   world.may_fail_ops = chance(20);
   world.has_failed = world.has_cpu_scratch = false;
 #ifdef WEIR_SIMULATED

@@ -1,4 +1,5 @@
 /* Work that moves data: DMA, the tests' kernels, and stand-ins for the CUDA copy kernels. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "copy/copy_kernels.h"
@@ -97,27 +98,42 @@ static void run_loop(const void *args) {
   weir_cpu_copy(&loop, WEIR_STORES_CACHED);
 }
 
-weir_status weir_cuda_copy(const weir_launch_target *queue, const weir_loop *loop, int remote) {
+static weir_status submit_loop(const weir_launch_target *target, const weir_loop *loop,
+                               int remote) {
   SIM_REQUIRE(remote >= -1 && remote <= WEIR_SRC, "operand %d can't be remote", remote);
   SIM_REQUIRE(loop->rank >= 1 && weir_loop_numel(loop) > 0, "a copy kernel got an empty loop");
   for (int i = 0; i < loop->rank; i++)
     SIM_REQUIRE(loop->axis[i].stride[WEIR_DST] > (i > 0 ? loop->axis[i - 1].stride[WEIR_DST] : 0),
                 "a copy kernel got a loop that isn't simplified with the destination leading");
-  sim_range ranges[] = {sim_loop_range(loop, WEIR_DST), sim_loop_range(loop, WEIR_SRC)};
-  return sim_launch(queue->device, queue->stream, run_loop, loop, sizeof *loop, ranges, 2);
+  sim_work *work = sim_work_new(run_loop, loop, sizeof *loop, 2);
+  for (int k = 0; k < 2; k++)
+    work->accesses[k] = sim_access_new(target->device, sim_loop_range(loop, k), false);
+  return sim_submit(sim_stream_of(target->device, target->stream), work);
 }
 
-/* Last first, which exposes segments that depend on each other. */
-weir_status weir_cuda_copy_segments(const weir_launch_target *queue, const weir_segment *segments,
-                                    int count) {
-  SIM_CALL(SIM_LAUNCH, queue->device);
-  SIM_REQUIRE(count >= 0 && count <= WEIR_MAX_SEGMENTS, "a kernel got %d segments", count);
-  for (int i = count - 1; i >= 0; i--) {
-    const weir_segment *segment = &segments[i];
-    SIM_REQUIRE(segment->bytes <= (size_t)WEIR_MAX_SEGMENT_BYTES, "a segment of %zu bytes",
-                segment->bytes);
-    weir_dma dma = {.dst = segment->dst, .src = segment->src, .width = segment->bytes, .rows = 1};
-    WEIR_TRY(submit_dma(queue->device, queue->stream, &dma, false));
-  }
+weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote) {
+  SIM_CALL(SIM_LAUNCH, target->device);
+  return submit_loop(target, loop, remote);
+}
+
+/* It runs the last copy first, which exposes copies that depend on each other. */
+static weir_status launch_list(const weir_launch_target *target, const weir_loop *loops, int count,
+                               int pinned) {
+  SIM_CALL(SIM_LAUNCH, target->device);
+  for (int i = count - 1; i >= 0; i--) WEIR_TRY(submit_loop(target, &loops[i], pinned));
   return WEIR_OK;
+}
+
+weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,
+                                int pinned) {
+  enum { LIST = 1000 };
+  weir_status status = WEIR_OK;
+  for (weir_loop first; status == WEIR_OK && next(state, &first);) {
+    weir_loop *loops = sim_zeroed(LIST * sizeof *loops);
+    int count = 1;
+    for (loops[0] = first; count < LIST && next(state, &loops[count]);) count++;
+    status = launch_list(target, loops, count, pinned);
+    free(loops);
+  }
+  return status;
 }

@@ -24,6 +24,7 @@ static int64_t history[ROUNDS][MEASURES], free_at_start;
 
 void ledger_open(const int64_t *sizes, int count) {
   memset(accounts, 0, sizeof accounts);
+  MUST(weir_memory_set_scratch_limit(weir_cuda(0), 0)); /* The accounts know of tensors only. */
   for (int place = 0; place < PLACES; place++)
     for (int size = 0; size < count; size++) {
       weir_tensor *tensor;

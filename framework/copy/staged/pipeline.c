@@ -3,57 +3,79 @@
  * Chunks are large because each transfer has a fixed cost. Parts are small so that the link starts
  * early and the host ends soon after it.
  *
- * Worker threads never wait for the stream. When it stops making progress they leave, and the
- * caller waits alone before it calls them again. Nor do they queue work on it before it has reached
- * this copy, since the driver blocks whoever adds to a full stream. */
-#include <sched.h>
-#include <weir/threads.h>
-
-#include "alloc/blocks.h"
+ * Only the caller takes slots and calls the driver, and it copies parts in between. Workers only
+ * copy parts. They leave when there are none, so a stalled stream holds none of them. */
+#include "base/pages.h"
 #include "copy/move.h"
+#include "copy/rounds.h"
 #include "staging.h"
+#include "threads/team.h"
 
-enum { MAX_OPEN = WEIR_SLOTS / 2, PATIENCE_NS = 1000000 };
+/* A worker waits this long for a part. */
+#define PATIENCE_NS 100000
+
+/* A stream that has moved no chunk for this long is busy with something else. */
+#define STALL_NS 200000
+
+/* Waiting for a new page keeps the caller from the stream, which a team this large can't afford. */
+#define FAULTING_WORKERS 8
+
+/* Each piece costs the host about as much time as copying this many bytes. */
+#define PIECE_COST 512
+
+enum { RING = WEIR_SLOTS / 2, MAX_PARTS = 64 };
 
 /* A transfer is a chunk that has a slot. */
 typedef struct transfer {
   weir_chunk chunk;
-  weir_lease lease; /* Its slot is NULL once the transfer is finished. */
-  weir_mark moved;  /* The stream is done with the slot at this mark. */
-  int parts, taken, unfinished;
+  int round;
+  bool ends_round;
+  weir_lease lease;
+  weir_mark moved; /* The stream is done with the slot at this mark. */
+  atomic_int parts, unfinished;
 } transfer;
 
 typedef struct pipeline {
-  weir_work *work;
-  bool is_upload;
+  weir_stream *stream;
+  bool is_upload, is_fresh;
+  int threads;
   weir_schedule schedule;
-  weir_mark start,
-      end; /* The stream reaches this copy at one, and has done all of it at the other. */
+  weir_team team;
+  weir_rounds rounds;
+  weir_failure failure;
 
-  /* This guards the fields below. It also keeps driver calls apart, or threads would sleep in them.
-   */
-  atomic_bool locked;
-  _Atomic int64_t progress_at;
-  weir_cutter cutter;
+  weir_cutter cutter; /* It cuts `next`, from round number `round`. */
+  int round, entered;
   bool has_next;
   weir_chunk next;
-  weir_failure failure;
-  /* The transfers before `closed` are finished, those before `begun` have had a part taken, and
-   * those before `opened` have a slot. */
-  int64_t closed, begun, opened;
-  transfer ring[MAX_OPEN];
+
+  /* These count the transfers that have got a slot, been queued, been seen to cross the link, and
+   * given their slot back. */
+  int64_t opened, sent, crossed, closed;
+  int64_t crossed_at;
+
+  /* Threads may copy the parts of the transfers before `ready`. The next part to be taken is number
+   * `ticket % MAX_PARTS` of transfer `ticket / MAX_PARTS`. */
+  _Alignas(64) _Atomic int64_t ready, ticket;
+  _Alignas(64) transfer ring[RING];
 } pipeline;
 
-static bool try_lock(pipeline *self) {
-  return !self->locked && !atomic_exchange_explicit(&self->locked, true, memory_order_acquire);
-}
+static transfer *transfer_at(pipeline *self, int64_t index) { return &self->ring[index % RING]; }
 
-static void lock(pipeline *self) {
-  for (int64_t since = 0; !try_lock(self);) weir_pause(since = since ? since : weir_now());
-}
-
-static void unlock(pipeline *self) {
-  atomic_store_explicit(&self->locked, false, memory_order_release);
+/* This is all that a worker does. Returns false if there was no part to copy. */
+static bool copy_part(void *state) {
+  pipeline *self = state;
+  for (int64_t ticket = self->ticket; ticket / MAX_PARTS < self->ready;) {
+    transfer *item = transfer_at(self, ticket / MAX_PARTS);
+    int part = (int)(ticket % MAX_PARTS);
+    int64_t next = part + 1 < item->parts ? ticket + 1 : ticket - part + MAX_PARTS;
+    if (!atomic_compare_exchange_weak(&self->ticket, &ticket, next)) continue;
+    weir_chunk_copy(&item->chunk, part, self->schedule.part_bytes, item->lease.data,
+                    self->schedule.stores);
+    item->unfinished--;
+    return true;
+  }
+  return false;
 }
 
 static bool succeeds(pipeline *self, weir_status status) {
@@ -61,157 +83,158 @@ static bool succeeds(pipeline *self, weir_status status) {
   return self->failure.status == WEIR_OK;
 }
 
-static transfer *transfer_at(pipeline *self, int64_t index) {
-  return &self->ring[index % MAX_OPEN];
+static void cut_next(pipeline *self) {
+  if (weir_cutter_is_done(&self->cutter) && self->round + 1 < self->rounds.list.count) {
+    const weir_round *round = &self->rounds.list.items[++self->round];
+    weir_cutter_init(&self->cutter, weir_chunk_pieces(&round->chunk), round->chunk.count,
+                     self->schedule.chunk_bytes, !round->scratch);
+  }
+  self->has_next = weir_cutter_next(&self->cutter, &self->next);
 }
 
-static void send(pipeline *self, transfer *item) {
-  weir_work *work = self->work;
-  int slot_is = self->is_upload ? WEIR_SRC : WEIR_DST;
-  succeeds(self,
-           weir_move_chunk(work->stream, &item->chunk, slot_is, item->lease.data, &item->moved));
-  self->end = item->moved;
+static weir_status queue_transfer(pipeline *self, const transfer *item) {
+  weir_rounds *rounds = &self->rounds;
+  weir_stream *stream = self->stream;
+  if (self->entered == item->round) WEIR_TRY(weir_rounds_enter(rounds, self->entered++));
+  char *scratch = rounds->list.items[item->round].scratch, *slot = item->lease.data;
+  if (!scratch)
+    return weir_move_slot(stream, &item->chunk, self->is_upload ? WEIR_SRC : WEIR_DST, slot,
+                          !rounds->is_direct);
+  scratch += item->chunk.offset;
+  weir_dma dma = {self->is_upload ? scratch : slot, self->is_upload ? slot : scratch,
+                  (size_t)item->chunk.bytes, .rows = 1};
+  WEIR_TRY(weir_driver.copy(stream->place.device, stream->handle, &dma));
+  return item->ends_round ? weir_rounds_leave(rounds, item->round) : WEIR_OK;
+}
+
+static void send(pipeline *self) {
+  transfer *item = transfer_at(self, self->sent++);
+  succeeds(self, weir_stream_seal(self->stream, queue_transfer(self, item), &item->moved));
 }
 
 static bool open_transfer(pipeline *self, bool may_wait) {
-  if (!self->has_next || self->opened - self->closed == MAX_OPEN || !succeeds(self, WEIR_OK))
-    return false;
-  weir_stream *stream = self->work->stream;
   transfer *item = transfer_at(self, self->opened);
-  bool rested = !self->is_upload && self->schedule.threads > 1;
-  if (may_wait && self->opened == self->closed
-          ? !succeeds(self, weir_staging_take(stream, self->next.bytes, &item->lease))
-          : !weir_staging_try(stream, self->next.bytes, rested, &item->lease))
+  bool rested = !self->is_upload && self->threads > 1;
+  if (may_wait ? !succeeds(self, weir_staging_take(self->stream, self->next.bytes, &item->lease))
+               : !weir_staging_try(self->stream, self->next.bytes, rested, &item->lease))
     return false;
-  self->opened++;
   item->chunk = self->next;
+  item->round = self->round;
+  item->ends_round = weir_cutter_is_done(&self->cutter);
   item->moved = (weir_mark){0};
-  item->taken = 0;
-  item->parts = item->unfinished = weir_chunk_parts(&item->chunk, self->schedule.part_bytes);
-  self->has_next = weir_cutter_next(&self->cutter, &self->next);
-  if (!self->is_upload) send(self, item);
+  item->parts = item->unfinished = (int)weir_ceil_div(item->chunk.bytes, self->schedule.part_bytes);
+  self->opened++;
+  if (self->is_upload)
+    self->ready = self->opened;
+  else
+    send(self);
+  cut_next(self);
   return true;
 }
 
-static bool may_queue(const pipeline *self, bool may_wait) {
-  return may_wait || weir_mark_poll(self->start) != WEIR_PENDING;
+static void close_transfer(pipeline *self) {
+  transfer *item = transfer_at(self, self->closed++);
+  weir_staging_return(item->lease, item->moved);
 }
 
-static void close_transfers(pipeline *self, bool may_wait) {
-  for (int64_t i = self->closed; i < self->begun; i++) {
-    transfer *item = transfer_at(self, i);
-    if (item->unfinished > 0 || !item->lease.slot) continue;
-    if (self->is_upload && !may_queue(self, may_wait)) break;
-    if (self->is_upload) send(self, item);
-    weir_staging_return(item->lease, item->moved);
-    item->lease.slot = NULL;
+/* Slots are opened only a little ahead of their use, so that they stay in the cache. But an upload
+ * behind a stalled stream fills all that it can get, since the caller may then go on. */
+static bool may_open(const pipeline *self) {
+  int64_t open = self->opened - self->closed, ahead = self->schedule.ahead;
+  if (!self->has_next || open == RING || self->failure.status != WEIR_OK) return false;
+  if (!self->is_upload) return self->opened - self->ticket / MAX_PARTS < ahead;
+  return open < (self->threads == 1 ? 1 : ahead) &&
+         (self->opened - self->crossed < ahead || weir_now() - self->crossed_at > STALL_NS);
+}
+
+static void note_crossings(pipeline *self) {
+  self->crossed = weir_max(self->crossed, self->opened - RING); /* A long stall can lap the ring. */
+  for (bool done = true; done && self->crossed < self->sent;) {
+    if (!succeeds(self, weir_mark_query(transfer_at(self, self->crossed)->moved, &done))) return;
+    if (done) self->crossed++, self->crossed_at = weir_now();
   }
-  while (self->closed < self->begun && !transfer_at(self, self->closed)->lease.slot) self->closed++;
+  if (!self->is_upload) self->ready = self->crossed;
 }
 
-static transfer *oldest_with_parts(pipeline *self) {
-  for (int64_t i = self->closed; i < self->begun; i++)
-    if (transfer_at(self, i)->taken < transfer_at(self, i)->parts) return transfer_at(self, i);
-  return NULL;
-}
-
-/* Threads fill one slot together, so that it leaves soon. They keep only a few slots ahead of the
- * link, so that those stay in the cache. */
-static transfer *find_upload(pipeline *self, bool may_wait) {
-  transfer *item = oldest_with_parts(self);
-  if (item) return item;
-  int64_t behind = self->opened - self->schedule.ahead;
-  if (!may_wait && behind >= 0 &&
-      (!may_queue(self, false) || weir_mark_poll(transfer_at(self, behind)->moved) == WEIR_PENDING))
-    return NULL;
-  return open_transfer(self, may_wait) ? transfer_at(self, self->begun++) : NULL;
-}
-
-static void open_downloads(pipeline *self, bool may_wait) {
-  while (self->opened - self->begun < self->schedule.ahead && open_transfer(self, may_wait))
-    continue;
-}
-
-/* A thread keeps to its own slot, and joins another only if no new one has arrived. When the host
- * is the slower side, as with fresh memory, threads then fault on different huge pages. */
-static transfer *find_download(pipeline *self, transfer *own, bool may_wait) {
-  if (may_queue(self, may_wait)) open_downloads(self, may_wait);
-  if (own) return own;
-  bool arrived = may_wait && self->begun < self->opened;
-  if (self->begun < self->opened) {
-    weir_mark moved = transfer_at(self, self->begun)->moved;
-    succeeds(self, may_wait ? weir_mark_wait(moved) : weir_mark_query(moved, &arrived));
+/* Does all that needs no waiting, apart from copying. */
+static void advance(pipeline *self) {
+  while (self->closed < self->ready && transfer_at(self, self->closed)->unfinished == 0 &&
+         succeeds(self, WEIR_OK)) {
+    if (self->is_upload) send(self);
+    close_transfer(self);
   }
-  return arrived ? transfer_at(self, self->begun++) : oldest_with_parts(self);
+  if (!self->is_upload || self->opened - self->crossed >= self->schedule.ahead)
+    note_crossings(self);
+  while (may_open(self) && open_transfer(self, false)) continue;
+  if (self->ready - self->ticket / MAX_PARTS >= 2) weir_team_hire(&self->team, self->threads);
 }
 
-static bool has_more(pipeline *self) {
-  return succeeds(self, WEIR_OK) &&
-         (self->has_next || self->begun < self->opened || oldest_with_parts(self));
-}
-
-/* Copies one part, with the lock released meanwhile. Returns false if there was none to copy. */
-static bool step(pipeline *self, transfer **own, bool may_wait) {
-  transfer *item =
-      self->is_upload ? find_upload(self, may_wait) : find_download(self, *own, may_wait);
-  if (!item || !succeeds(self, WEIR_OK)) return false;
-  int part = item->taken++;
-  unlock(self);
-  weir_chunk_copy(&item->chunk, part, item->parts, self->is_upload ? WEIR_DST : WEIR_SRC,
-                  item->lease.data, self->schedule.stores);
-  lock(self);
-  if (--item->unfinished == 0) close_transfers(self, may_wait);
-  *own = item->taken < item->parts ? item : NULL;
-  return true;
-}
-
-static void run_thread(void *state, int64_t first, int64_t end) {
-  (void)first, (void)end;
-  pipeline *self = state;
-  for (; weir_now() - self->progress_at < PATIENCE_NS; sched_yield()) {
-    if (!try_lock(self)) continue;
-    for (transfer *own = NULL; step(self, &own, false);) self->progress_at = weir_now();
-    close_transfers(self, false);
-    bool more = has_more(self);
-    unlock(self);
-    if (!more) return;
+/* Waits for what is in the way when there is no part to copy, which has been so since `since`. */
+static void await_progress(pipeline *self, int64_t since) {
+  if (self->closed < self->ready) {
+    weir_pause(since); /* A worker has a part. */
+  } else if (self->closed < self->opened) {
+    succeeds(self, weir_mark_wait(transfer_at(self, self->closed)->moved));
+  } else if (may_open(self)) {
+    open_transfer(self, true);
   }
 }
 
-static weir_host survey_host(const weir_plan *plan) {
-  weir_host host = {weir_num_threads(), weir_cpu_can_demote(), false};
-  int64_t bytes = weir_plan_link_bytes(plan);
-  if (plan->remote == WEIR_DST && bytes >= 4 * WEIR_MIB) /* Less doesn't pay for a system call. */
-    host.is_fresh = weir_page_is_absent(plan->loop.data[WEIR_DST] + bytes - 1);
+static void run(pipeline *self) {
+  weir_team_hire(&self->team, self->threads);
+  cut_next(self);
+  int64_t busy_at = self->crossed_at = weir_now();
+  while (advance(self),
+         succeeds(self, WEIR_OK) && (self->has_next || self->closed < self->opened)) {
+    int64_t ticket = self->ticket;
+    bool may_copy = !self->is_fresh || self->team.workers < FAULTING_WORKERS;
+    if (!may_copy || !copy_part(self)) await_progress(self, busy_at);
+    if (self->ticket != ticket) busy_at = weir_now();
+  }
+}
+
+static weir_host survey_host(const weir_plan *plans, size_t count) {
+  weir_host host = {.can_demote = weir_cpu_can_demote()};
+  int64_t fresh_bytes = 0;
+  for (const weir_plan *plan = plans; plan < plans + count; plan++) {
+    const weir_loop *loop = &plan->loop;
+    int64_t bytes = weir_loop_numel(loop) * weir_element_size(loop, plan->remote);
+    host.bytes += bytes;
+    host.link_bytes += plan->link_bytes;
+    if (plan->remote == WEIR_DST && bytes >= WEIR_SLOT_BYTES &&
+        weir_loop_is_dense(loop, WEIR_DST) &&
+        weir_pages_prepare(loop->data[WEIR_DST], (size_t)bytes))
+      fresh_bytes += bytes;
+  }
+  host.is_fresh = fresh_bytes > host.bytes / 4;
   return host;
 }
 
 weir_outcome weir_move_staged(weir_work *work, void *plans) {
-  pipeline self; /* Its ring is large, and is left unset. */
-  self.work = work;
-  self.is_upload = ((const weir_plan *)plans)->remote == WEIR_SRC;
-  self.schedule = weir_plan_schedule(plans, weir_work_plans(work), survey_host(plans));
-  self.start = self.end = (weir_mark){0};
-  atomic_init(&self.locked, true);
-  self.failure.status = WEIR_OK;
-  self.closed = self.begun = self.opened = 0;
-  weir_cutter_init(&self.cutter, plans, weir_work_plans(work), self.schedule.chunk_bytes);
-  self.has_next = weir_cutter_next(&self.cutter, &self.next);
-  if (self.schedule.threads > 1) succeeds(&self, weir_stream_mark(work->stream, &self.start));
-  if (!self.is_upload) open_downloads(&self, false);
+  size_t count = weir_work_plans(work);
+  pipeline self;
+  memset(&self, 0, offsetof(pipeline, ring)); /* The ring is large, and is left unset. */
+  weir_status status = weir_rounds_begin(&self.rounds, work, plans, count);
+  if (status != WEIR_OK) return weir_refused(status);
+  weir_host host = survey_host(plans, count);
+  int64_t cost = host.bytes * (host.is_fresh ? 2 : 1) + (int64_t)count * PIECE_COST;
+  host.threads = weir_team_begin(&self.team, cost, weir_plan_threads(plans, host));
+  self.team.step = copy_part;
+  self.team.state = &self;
+  self.team.patience_ns = PATIENCE_NS;
+  self.stream = work->stream;
+  self.is_upload = self.rounds.is_upload;
+  self.is_fresh = host.is_fresh;
+  self.threads = host.threads;
+  self.schedule = weir_plan_schedule(self.is_upload, host);
+  self.round = -1;
 
-  for (bool stalled = self.schedule.threads == 1; has_more(&self); stalled = true) {
-    if (stalled) step(&self, &(transfer *){NULL}, true);
-    if (self.schedule.threads == 1 || !has_more(&self)) continue;
-    self.progress_at = weir_now();
-    unlock(&self);
-    weir_parallel_for(self.schedule.threads, 1, run_thread, &self);
-    lock(&self);
-    close_transfers(&self, true);
-  }
-  for (int64_t i = self.closed; i < self.opened; i++) /* A failure may have left some open. */
-    if (transfer_at(&self, i)->lease.slot)
-      weir_staging_return(transfer_at(&self, i)->lease, transfer_at(&self, i)->moved);
-  return (weir_outcome){weir_failure_raise(&self.failure),
-                        self.opened > 0 ? WEIR_SEALED : WEIR_REFUSED, .end = self.end};
+  run(&self);
+  weir_team_end(&self.team);
+  while (self.closed < self.opened) close_transfer(&self); /* A failure may have left some open. */
+  weir_outcome outcome = weir_rounds_end(&self.rounds, weir_failure_raise(&self.failure));
+  if (self.sent == 0) return weir_refused(outcome.status);
+  if (outcome.effect != WEIR_SEALED && outcome.status == WEIR_OK)
+    outcome = (weir_outcome){WEIR_OK, WEIR_SEALED, .end = transfer_at(&self, self.sent - 1)->moved};
+  return outcome;
 }

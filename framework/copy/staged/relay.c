@@ -5,20 +5,19 @@
 #include "failure/losses.h"
 #include "staging.h"
 
-/* If the stream can't be made to wait, the host waits in its place. */
-static weir_status wait_for(weir_stream *stream, weir_mark mark) {
-  weir_status status = weir_stream_wait_mark(stream, mark);
-  if (status != WEIR_OK) weir_ignore(weir_mark_wait(mark));
-  return status;
+/* It seals the stream even after a failure, so that the slot can be returned until `end`. */
+static weir_status move_side(weir_stream *stream, const weir_chunk *chunk, int replaced, char *slot,
+                             weir_mark *end) {
+  return weir_stream_seal(stream, weir_move_slot(stream, chunk, replaced, slot, true), end);
 }
 
 static weir_status move_far_side(weir_work *work, weir_stream *helper, const weir_chunk *chunk,
                                  int replaced, char *slot, weir_mark *end) {
   weir_mark moved;
   WEIR_TRY(weir_stream_seal(work->stream, WEIR_OK, end));
-  WEIR_TRY(wait_for(helper, *end));
-  weir_status status = weir_move_chunk(helper, chunk, replaced, slot, &moved);
-  status = weir_first_error(status, wait_for(work->stream, moved));
+  WEIR_TRY(weir_move_join(helper, *end));
+  weir_status status = move_side(helper, chunk, replaced, slot, &moved);
+  status = weir_first_error(status, weir_move_join(work->stream, moved));
   status = weir_first_error(status, weir_losses_add_source(work, moved));
   return weir_stream_seal(work->stream, status, end);
 }
@@ -29,7 +28,7 @@ weir_outcome weir_move_relayed(weir_work *work, void *plans) {
   weir_outcome out = weir_refused(
       weir_stream_helper(stream, work->accesses.items[remote].buffer->place.device, &helper));
   weir_cutter cutter;
-  weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES);
+  weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES, true);
   for (weir_chunk chunk; out.status == WEIR_OK && weir_cutter_next(&cutter, &chunk);) {
     weir_lease lease;
     if ((out.status = weir_staging_take(stream, chunk.bytes, &lease)) != WEIR_OK) break;
@@ -37,7 +36,7 @@ weir_outcome weir_move_relayed(weir_work *work, void *plans) {
     /* First the source's GPU writes the slot, and then the destination's reads it. */
     for (int slot_is = WEIR_DST; slot_is <= WEIR_SRC && out.status == WEIR_OK; slot_is++)
       out.status = slot_is == remote
-                       ? weir_move_chunk(stream, &chunk, slot_is, lease.data, &out.end)
+                       ? move_side(stream, &chunk, slot_is, lease.data, &out.end)
                        : move_far_side(work, helper, &chunk, slot_is, lease.data, &out.end);
     weir_staging_return(lease, out.end);
   }

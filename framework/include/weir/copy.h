@@ -38,12 +38,17 @@ typedef struct weir_copy_explanation {
   /* Static text: "none", "host", "device", "peer", "relay", "pinned upload", "pinned download",
    * "staged upload" or "staged download". */
   const char *route;
-  /* Static text for what moves the data: "none", "cpu", "dma", "dma 2d" or "kernel". */
+  /* Static text for what moves the data, across the link if there is one: "none", "cpu", "dma",
+   * "dma 2d" or "kernel". */
   const char *engine;
   int64_t link_bytes;      /* what crosses between devices */
   int64_t temporary_bytes; /* nonzero only if `dst` and `src` overlap */
   bool allocates;          /* `dst` gets new storage */
   bool blocks;             /* the call waits, beyond the reasons for which any call may */
+  /* The device scratch that the copy asks for. If this is nonzero, kernels convert and permute
+   * between it and the tensor. A plain copy asks for one too while outside code is using the
+   * tensor, which this doesn't foresee. */
+  int64_t scratch_bytes;
 } weir_copy_explanation;
 
 /* Says what weir_tensor_copy_from would do, or fails as it would. Changes nothing. */

@@ -1,7 +1,7 @@
 /* Chooses how a copy runs on the CPU, and shares it among threads. */
 #include "pass.h"
 
-#include <weir/threads.h>
+#include "threads/team.h"
 
 /* A copy with at most this many runs, or single elements, doesn't pay for planning a tile. */
 #define TILE_RUNS 32
@@ -111,11 +111,13 @@ void weir_cpu_copy_parallel(const weir_loop *loop) {
     weir_cpu_copy(loop, WEIR_STORES_CACHED);
     return;
   }
-  shared_copy copy = {.loop = loop, .threads = weir_num_threads(), .stores = WEIR_STORES_CACHED};
+  weir_team team;
+  shared_copy copy = {.loop = loop, .threads = weir_team_begin(&team, bytes, WEIR_COPY_THREADS)};
   if (count * weir_element_size(loop, WEIR_DST) >= STREAMING_BYTES)
     copy.stores = WEIR_STORES_STREAMED;
   bool has_plenty = bytes >= 4 * copy.threads * LARGE_SHARE_BYTES;
   cut_shares(&copy, has_plenty ? LARGE_SHARE_BYTES : SMALL_SHARE_BYTES);
   copy.threads = weir_min(copy.threads, copy.shares);
-  weir_parallel_for(weir_round_up(copy.shares, copy.threads), 1, take_turns, &copy);
+  weir_team_share(&team, (int)copy.threads, weir_round_up(copy.shares, copy.threads), take_turns,
+                  &copy);
 }

@@ -10,10 +10,16 @@ enum {
   WEIR_CUDA_RANK = WEIR_MAX_RANK + 1, /* A misaligned element's parts add an axis. */
   WEIR_DIRECT_BATCH = 4,              /* A thread has this many loads in flight. */
   WEIR_LINE_BATCH = 8,                /* A thread reads this many narrow elements at once. */
-  WEIR_SEGMENT_PIECE = 4096,          /* A block copies this many bytes. */
+  WEIR_BLOCK_BYTES = 4096,            /* A block copies this much of a run of bytes. */
 };
 
-enum { WEIR_KERNEL_DIRECT, WEIR_KERNEL_TILED, WEIR_KERNEL_SEGMENTS, WEIR_KERNEL_COUNT };
+enum {
+  WEIR_KERNEL_DIRECT,
+  WEIR_KERNEL_TILED,
+  WEIR_KERNEL_SHORT_LIST,
+  WEIR_KERNEL_LONG_LIST,
+  WEIR_KERNEL_COUNT
+};
 extern const void *const weir_cuda_kernels[WEIR_KERNEL_COUNT];
 
 /* These listed pairs of dtypes, from and to, have code of their own. The first five move bits. */
@@ -45,7 +51,7 @@ typedef struct weir_element {
   int pair; /* It is a listed WEIR_CUDA_PAIR, or 0 for the general converter. */
   weir_dtype dtype[2];
   int size[2];
-  bool aligned; /* Both sides are aligned, as they always are for a listed pair. */
+  int aligned; /* Both sides are aligned, as they always are for a listed pair. */
 } weir_element;
 
 /* Divides numbers below 2^31 with a multiplication and a shift. */
@@ -53,16 +59,22 @@ typedef struct weir_divisor {
   uint32_t value, multiplier, shift;
 } weir_divisor;
 
-typedef struct weir_direct_args {
+/* A walk finds the offsets of a numbered step, which moves one element or one vector. The size of
+ * the outermost axis is left out, so copies that differ only in that have the same walk. */
+typedef struct weir_walk {
   weir_element element;
   bool packed; /* Each step of the innermost axis is a vector of the wider dtype. */
-  char *data[2];
-  uint32_t count;
   int rank;
   struct {
     weir_divisor size;
     int64_t stride[2];
   } axis[WEIR_CUDA_RANK];
+} weir_walk;
+
+typedef struct weir_direct_args {
+  char *data[2];
+  uint32_t count;
+  weir_walk walk;
 } weir_direct_args;
 
 /* A nest turns an index into the sum of its digits times their strides. A stride holds several
@@ -119,12 +131,26 @@ typedef struct weir_tiled_args {
   } axis[WEIR_CUDA_RANK];
 } weir_tiled_args;
 
-typedef struct weir_segment_args {
-  int count;
-  uint16_t first_block[WEIR_MAX_SEGMENTS];
-  uint32_t bytes[WEIR_MAX_SEGMENTS];
-  char *dst[WEIR_MAX_SEGMENTS];
-  const char *src[WEIR_MAX_SEGMENTS];
-} weir_segment_args;
+/* An item is one copy in a list. */
+typedef struct weir_item {
+  char *data[2];
+  uint32_t first_block;
+  uint32_t count; /* This counts the steps of its walk, or else its bytes. */
+  int walk;       /* This is where its walk starts after the last item, or -1 for a run of bytes. */
+} weir_item;
+
+/* A list holds items, and after them their walks without the unused axes. A launch takes longer
+ * with more arguments, so there is a kernel for 4 KiB of them and one for 32 KiB. */
+enum { WEIR_SHORT_LIST = 127, WEIR_LONG_LIST = 1023 };
+
+#define WEIR_LIST_ARGS(capacity)                                                                   \
+  struct {                                                                                         \
+    int count;                                                                                     \
+    uint32_t blocks, launched; /* The launched blocks take turns at the items' blocks. */          \
+    weir_item items[capacity];                                                                     \
+  }
+
+/* This is WEIR_LONG_LIST, unless the build is also for GPUs that take only 4 KiB of arguments. */
+extern const int weir_cuda_longest_list;
 
 #endif

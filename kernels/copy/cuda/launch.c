@@ -3,13 +3,11 @@
 
 #include "planning.h"
 
-/* Up to this many elements, latency is all that counts. */
-static const int FEW_ELEMENTS = 2048;
 /* Shorter rows are gathered into longer runs by a tile. */
 static const int LONG_ROW = 256;
 
-static weir_status launch(const weir_launch_target *target, int kernel, int64_t blocks,
-                          size_t shared_bytes, const void *args) {
+weir_status weir_cuda_launch(const weir_launch_target *target, int kernel, int64_t blocks,
+                             size_t shared_bytes, const void *args) {
   weir_launch call = {weir_cuda_kernels[kernel], (unsigned)blocks, WEIR_CUDA_THREADS, shared_bytes,
                       args};
   return weir_driver.launch(target->device, target->stream, &call);
@@ -27,7 +25,7 @@ static bool is_listed(int pair) {
 static weir_element element_of(char *const *data, weir_dtype from, weir_dtype to) {
   weir_element element = {.dtype = {[WEIR_DST] = to, [WEIR_SRC] = from}, .aligned = true};
   for (int k = 0; k < 2; k++) {
-    element.size[k] = (int)weir_dtype_size(element.dtype[k]);
+    element.size[k] = (int)weir_width(element.dtype[k]);
     element.aligned &= weir_alignment((uintptr_t)data[k], element.size[k]) == element.size[k];
   }
   if (element.aligned && is_listed(WEIR_CUDA_PAIR(from, to)))
@@ -67,8 +65,7 @@ static void use_widest_units(weir_cuda_layout *layout) {
   for (int i = 0; i < layout->rank; i++) axis[i] = axis[i + 1];
 }
 
-/* Counts the elements in a vector of the wider dtype, or gives 0 if the rows don't suit vectors. */
-static int vector_elements(const weir_cuda_layout *layout) {
+int weir_cuda_packing(const weir_cuda_layout *layout) {
   const int *size = layout->element.size;
   int wider = (int)weir_max(size[WEIR_DST], size[WEIR_SRC]), count = WEIR_CUDA_VECTOR / wider;
   if (!layout->element.pair || !has_dense_rows(layout)) return 0;
@@ -78,45 +75,54 @@ static int vector_elements(const weir_cuda_layout *layout) {
   return count;
 }
 
-/* Tells whether going through shared memory makes for fewer or fuller memory accesses. */
-static bool tile_pays(const weir_cuda_layout *layout) {
-  if (weir_cuda_count(layout) <= FEW_ELEMENTS) return false;
-  if (layout->remote >= 0) return true;
+bool weir_cuda_permutes(const weir_cuda_layout *layout) {
   int64_t inner = llabs(layout->axis[0].stride[WEIR_SRC]);
   for (int i = 1; i < layout->rank; i++) {
     int64_t stride = llabs(layout->axis[i].stride[WEIR_SRC]);
     if (stride != 0 && stride < inner) return true;
   }
-  return inner < WEIR_CUDA_SECTOR &&
+  return false;
+}
+
+/* Tells whether going through shared memory makes for fewer or fuller memory accesses. */
+static bool tile_pays(const weir_cuda_layout *layout) {
+  if (weir_cuda_count(layout) <= WEIR_CUDA_FEW_ELEMENTS || weir_cuda_packing(layout) > 0)
+    return false;
+  if (layout->remote >= 0 || weir_cuda_permutes(layout)) return true;
+  return llabs(layout->axis[0].stride[WEIR_SRC]) < WEIR_CUDA_SECTOR &&
          layout->axis[0].stride[WEIR_DST] == layout->element.size[WEIR_DST];
 }
 
-static weir_status launch_direct(const weir_launch_target *target, const weir_cuda_layout *layout,
-                                 int elements) {
-  weir_direct_args args = {.element = layout->element,
-                           .packed = elements > 1,
-                           .data = {layout->data[0], layout->data[1]},
-                           .count = 1,
-                           .rank = layout->rank};
+uint32_t weir_cuda_walk(const weir_cuda_layout *layout, weir_walk *walk) {
+  int elements = weir_cuda_packing(layout);
+  uint32_t steps = 1;
+  memset(walk, 0, weir_walk_bytes(layout->rank)); /* Walks are compared as bytes. */
+  walk->element = layout->element;
+  walk->packed = elements > 1;
+  walk->rank = layout->rank;
   for (int i = 0; i < layout->rank; i++) {
     int shift = i == 0 ? weir_ceil_log2(elements) : 0;
-    args.axis[i].size = weir_divisor_of(layout->axis[i].size >> shift);
-    for (int k = 0; k < 2; k++) args.axis[i].stride[k] = layout->axis[i].stride[k] * (1 << shift);
-    args.count *= args.axis[i].size.value;
+    int64_t size = layout->axis[i].size >> shift;
+    if (i < layout->rank - 1) walk->axis[i].size = weir_divisor_of(size);
+    for (int k = 0; k < 2; k++) walk->axis[i].stride[k] = layout->axis[i].stride[k] * (1 << shift);
+    steps *= (uint32_t)size;
   }
-  int64_t blocks = weir_ceil_div(args.count, (int64_t)WEIR_CUDA_THREADS * WEIR_DIRECT_BATCH);
-  return launch(target, WEIR_KERNEL_DIRECT, blocks, 0, &args);
+  return steps;
+}
+
+static weir_status launch_direct(const weir_launch_target *target, const weir_cuda_layout *layout) {
+  weir_direct_args args = {.data = {layout->data[0], layout->data[1]}};
+  args.count = weir_cuda_walk(layout, &args.walk);
+  return weir_cuda_launch(target, WEIR_KERNEL_DIRECT, weir_walk_blocks(args.count), 0, &args);
 }
 
 /* The kernels count in 32 bits, so a larger copy is cut along its outermost axis. */
 static weir_status launch_parts(const weir_launch_target *target, const weir_cuda_layout *layout) {
   if (weir_cuda_count(layout) <= INT32_MAX) {
-    int elements = vector_elements(layout);
-    if (elements > 0 || !tile_pays(layout))
-      return launch_direct(target, layout, elements ? elements : 1);
+    if (!tile_pays(layout)) return launch_direct(target, layout);
     weir_tiled_args args;
     size_t shared_bytes = weir_cuda_tile(layout, target->multiprocessors, &args);
-    return launch(target, WEIR_KERNEL_TILED, args.tiles, shared_bytes, &args);
+    return weir_cuda_launch(target, WEIR_KERNEL_TILED, args.tiles, shared_bytes, &args);
   }
   const weir_axis *outer = &layout->axis[layout->rank - 1];
   int64_t head = ((int64_t)1 << weir_ceil_log2(outer->size)) / 2; /* keeps the rest aligned */
@@ -130,33 +136,18 @@ static weir_status launch_parts(const weir_launch_target *target, const weir_cud
   return WEIR_OK;
 }
 
-weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote) {
+void weir_cuda_describe(const weir_loop *loop, int remote, weir_cuda_layout *layout) {
   weir_dtype from = loop->dtype[WEIR_SRC], to = loop->dtype[WEIR_DST];
-  weir_cuda_layout layout = {.element = element_of(loop->data, from, to),
-                             .data = {loop->data[0], loop->data[1]},
-                             .rank = loop->rank,
-                             .remote = remote};
-  for (int i = 0; i < loop->rank; i++) layout.axis[i] = loop->axis[i];
-  if (from == to) use_widest_units(&layout);
-  return launch_parts(target, &layout);
+  layout->element = element_of(loop->data, from, to);
+  layout->rank = loop->rank;
+  layout->remote = remote;
+  memcpy(layout->data, loop->data, sizeof layout->data);
+  for (int i = 0; i < loop->rank; i++) layout->axis[i] = loop->axis[i];
+  if (from == to) use_widest_units(layout);
 }
 
-_Static_assert(sizeof(weir_segment_args) <= 4096, "a kernel takes 4 KiB of arguments");
-_Static_assert(WEIR_MAX_SEGMENT_BYTES / WEIR_SEGMENT_PIECE * WEIR_MAX_SEGMENTS <= UINT16_MAX,
-               "blocks are numbered in 16 bits");
-
-weir_status weir_cuda_copy_segments(const weir_launch_target *target, const weir_segment *segments,
-                                    int count) {
-  weir_segment_args args = {.count = count};
-  int64_t blocks = 0;
-  for (int i = 0; i < count; i++) {
-    args.first_block[i] = (uint16_t)blocks;
-    args.bytes[i] = (uint32_t)segments[i].bytes;
-    args.dst[i] = segments[i].dst;
-    args.src[i] = segments[i].src;
-    blocks += weir_ceil_div(args.bytes[i], WEIR_SEGMENT_PIECE);
-  }
-  if (blocks == 0) return WEIR_OK;
-  return launch(target, WEIR_KERNEL_SEGMENTS, blocks, WEIR_SEGMENT_PIECE + 2 * WEIR_CUDA_VECTOR,
-                &args);
+weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote) {
+  weir_cuda_layout layout = {0};
+  weir_cuda_describe(loop, remote, &layout);
+  return launch_parts(target, &layout);
 }

@@ -1,10 +1,13 @@
-/* Describes a copy in the units that the kernels move, for launch.c and tiling.c. */
+/* Describes a copy in the units that the kernels move, for the files that plan their launches. */
 #ifndef WEIR_KERNELS_COPY_CUDA_PLANNING_H
 #define WEIR_KERNELS_COPY_CUDA_PLANNING_H
 
 #include "arguments.h"
 
-enum { WEIR_CUDA_SECTOR = 32 }; /* The GPU fetches at least this many bytes. */
+enum {
+  WEIR_CUDA_SECTOR = 32,         /* The GPU fetches at least this many bytes. */
+  WEIR_CUDA_FEW_ELEMENTS = 2048, /* Up to this many, latency is all that counts. */
+};
 
 typedef struct weir_cuda_layout {
   weir_element element;
@@ -13,6 +16,28 @@ typedef struct weir_cuda_layout {
   weir_axis axis[WEIR_CUDA_RANK]; /* They are in the destination's order. */
   int remote;
 } weir_cuda_layout;
+
+void weir_cuda_describe(const weir_loop *loop, int remote, weir_cuda_layout *layout);
+
+/* Counts the elements in a vector of the wider dtype, or gives 0 if the rows don't suit vectors. */
+int weir_cuda_packing(const weir_cuda_layout *layout);
+
+/* Tells whether the source's innermost axis is another than the destination's. */
+bool weir_cuda_permutes(const weir_cuda_layout *layout);
+
+/* Plans the walk over fewer than 2^31 elements, and returns the number of its steps. */
+uint32_t weir_cuda_walk(const weir_cuda_layout *layout, weir_walk *walk);
+
+static inline size_t weir_walk_bytes(int rank) {
+  return offsetof(weir_walk, axis) + (size_t)rank * sizeof((weir_walk *)0)->axis[0];
+}
+
+static inline int64_t weir_walk_blocks(uint32_t steps) {
+  return weir_ceil_div(steps, (int64_t)WEIR_CUDA_THREADS * WEIR_DIRECT_BATCH);
+}
+
+weir_status weir_cuda_launch(const weir_launch_target *target, int kernel, int64_t blocks,
+                             size_t shared_bytes, const void *args);
 
 /* Plans the tiled kernel for fewer than 2^31 elements. Returns its bytes of shared memory. */
 size_t weir_cuda_tile(const weir_cuda_layout *layout, int multiprocessors, weir_tiled_args *args);

@@ -23,6 +23,11 @@ WEIR_API WEIR_MUST_CHECK weir_status weir_memory_get_stats(weir_place place,
  * CPU place, half of it for pinned memory, and all of a GPU's memory. */
 WEIR_API WEIR_MUST_CHECK weir_status weir_memory_set_limit(weir_place place, size_t bytes);
 
+/* Sets the most memory of a GPU that unfinished copies may use as scratch, on their way between the
+ * link and a tensor. The default is 256 MiB. With less, or 0, copies give the same results, but are
+ * slower beside other work on the GPU, and slow that work down. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_memory_set_scratch_limit(weir_place place, size_t bytes);
+
 /* Gives cached memory back to the system, after waiting for the work still pending on it. Trimming
  * pinned memory (idle staging slots too) or a GPU (cached cuBLAS handles too) may wait for
  * everything on the device. */

@@ -1,4 +1,4 @@
-/* Cuts staged copies into chunks, and copies a chunk between host memory and its slot. */
+/* Cuts copies into chunks, and copies a chunk between host memory and its slot. */
 #include "chunks.h"
 
 #include <stdlib.h>
@@ -9,11 +9,6 @@ enum { RUN_BYTES = 128 };
 
 /* Long axes are cut at multiples of this many elements, which keeps the pieces aligned. */
 enum { GRAIN = 64 };
-
-int64_t weir_piece_bytes(const weir_loop *piece, weir_dtype link_dtype) {
-  int64_t bytes = weir_loop_numel(piece) * weir_width(link_dtype);
-  return (bytes + WEIR_PIECE_ALIGNMENT - 1) & -WEIR_PIECE_ALIGNMENT;
-}
 
 static void keep_runs(const weir_loop *loop, int near, int64_t *extent) {
   unsigned taken = 0;
@@ -32,14 +27,15 @@ static void keep_runs(const weir_loop *loop, int near, int64_t *extent) {
 }
 
 /* Grows the box in the slot's order, up to the first axis that doesn't fit whole. */
-static weir_box choose_box(const weir_plan *plan, int64_t most) {
+static weir_box choose_box(const weir_cutter *cutter) {
+  const weir_plan *plan = cutter->plan;
   const weir_loop *loop = &plan->loop;
   weir_box box = weir_box_unit();
   int64_t *extent = box.extent, bytes = weir_width(plan->link_dtype);
-  keep_runs(loop, WEIR_DST + WEIR_SRC - plan->remote, extent);
+  if (cutter->for_kernel) keep_runs(loop, weir_plan_near(plan), extent);
   for (int i = 0; i < loop->rank; i++) bytes *= extent[i];
   for (int i = 0; i < loop->rank; i++) {
-    int64_t unit = bytes / extent[i], fit = most / unit;
+    int64_t unit = bytes / extent[i], fit = cutter->most / unit;
     if (fit < loop->axis[i].size) {
       extent[i] = fit > GRAIN ? fit / GRAIN * GRAIN : fit;
       break;
@@ -52,36 +48,40 @@ static weir_box choose_box(const weir_plan *plan, int64_t most) {
 
 static void cut_box(weir_cutter *cutter, weir_chunk *chunk) {
   const weir_plan *plan = cutter->plan;
-  if (cutter->next_box == 0) cutter->shape = choose_box(plan, cutter->most);
-  weir_box_select(&cutter->shape, &plan->loop, cutter->next_box++, &chunk->box);
+  weir_plan *box = &chunk->box;
+  if (cutter->next_box == 0) cutter->shape = choose_box(cutter);
+  memcpy(box, plan, offsetof(weir_plan, loop));
+  weir_box_select(&cutter->shape, &plan->loop, cutter->next_box++, &box->loop);
+  chunk->plans = NULL;
   chunk->count = 1;
-  chunk->bytes = weir_piece_bytes(&chunk->box, plan->link_dtype);
+  chunk->bytes = box->link_bytes = weir_loop_numel(&box->loop) * weir_width(plan->link_dtype);
   if (cutter->next_box < weir_box_count(&cutter->shape, &plan->loop)) return;
+  cutter->offset += weir_piece_bytes(plan) - plan->link_bytes;
   cutter->next_box = 0;
   cutter->plan++;
 }
 
 bool weir_cutter_next(weir_cutter *cutter, weir_chunk *chunk) {
-  if (cutter->plan == cutter->end) return false;
+  if (weir_cutter_is_done(cutter)) return false;
   chunk->plans = cutter->plan;
   chunk->count = 0;
   chunk->bytes = 0;
-  while (cutter->next_box == 0 && cutter->plan < cutter->end && chunk->count < WEIR_MAX_SEGMENTS) {
-    int64_t bytes = weir_piece_bytes(&cutter->plan->loop, cutter->plan->link_dtype);
-    if (chunk->bytes + bytes > cutter->most) break;
-    chunk->bytes += bytes;
+  chunk->offset = cutter->offset;
+  while (cutter->next_box == 0 && cutter->plan < cutter->end &&
+         chunk->bytes + weir_piece_bytes(cutter->plan) <= cutter->most) {
+    chunk->bytes += weir_piece_bytes(cutter->plan++);
     chunk->count++;
-    cutter->plan++;
   }
-  chunk->is_box = chunk->count == 0;
-  if (chunk->is_box) cut_box(cutter, chunk);
+  if (chunk->count == 0) cut_box(cutter, chunk);
+  cutter->offset += chunk->bytes;
   return true;
 }
 
-int weir_chunk_parts(const weir_chunk *chunk, int64_t bytes) {
-  if (chunk->bytes <= bytes) return 1;
-  int64_t parts = weir_ceil_div(chunk->bytes, bytes);
-  return (int)(chunk->count > 1 ? weir_min(parts, (int64_t)chunk->count) : parts);
+void weir_chunk_whole(weir_chunk *chunk, const weir_plan *plans, size_t count) {
+  chunk->plans = plans;
+  chunk->count = count;
+  chunk->bytes = chunk->offset = 0;
+  for (size_t i = 0; i < count; i++) chunk->bytes += weir_piece_bytes(&plans[i]);
 }
 
 /* Cuts the outermost axis that is long enough, and tells whether anything is left for `part`. */
@@ -95,20 +95,22 @@ static bool keep_part(weir_loop *loop, int part, int parts) {
   return true;
 }
 
-void weir_chunk_copy(const weir_chunk *chunk, int part, int parts, int slot_is, char *slot,
+/* A piece goes to the part in which it starts, and to as many after that as its size fills. */
+void weir_chunk_copy(const weir_chunk *chunk, int part, int64_t part_bytes, char *slot,
                      weir_stores stores) {
-  bool divides = chunk->count == 1 && parts > 1; /* Several pieces are dealt out whole. */
-  size_t first = divides ? 0 : chunk->count * (size_t)part / (size_t)parts;
-  size_t end = divides ? 1 : chunk->count * (size_t)(part + 1) / (size_t)parts;
-  for (size_t i = 0; i < end; i++) {
-    const weir_loop *piece = weir_chunk_piece(chunk, i);
-    char *bytes = slot;
-    slot += weir_piece_bytes(piece, chunk->plans[i].link_dtype);
-    if (i < first) continue;
+  const weir_plan *piece = weir_chunk_pieces(chunk), *end = piece + chunk->count;
+  int64_t begin = part * part_bytes;
+  for (int64_t at = 0; piece < end && at < begin + part_bytes; at += weir_piece_bytes(piece++)) {
+    if (at + piece->link_bytes <= begin) continue;
     weir_loop leg;
-    weir_loop_assign(&leg, piece);
-    weir_loop_set_dense(&leg, slot_is, bytes, chunk->plans[i].link_dtype);
-    if (divides && !keep_part(&leg, part, parts)) return;
+    weir_loop_assign(&leg, &piece->loop);
+    weir_loop_set_dense(&leg, weir_plan_near(piece), slot + at, piece->link_dtype);
+    if (piece->link_bytes > part_bytes) {
+      int first = (int)(at / part_bytes), parts = (int)weir_ceil_div(piece->link_bytes, part_bytes);
+      if (!keep_part(&leg, part - first, parts)) continue;
+    } else if (at < begin) {
+      continue;
+    }
     weir_loop_simplify(&leg, WEIR_DST);
     weir_cpu_copy(&leg, stores);
   }
