@@ -115,12 +115,13 @@ static void *serve(void *unused) {
 
 /* Makes `wanted` workers idle, with new ones if too few are asleep. Releases the pool's lock. */
 static void wake(int wanted, int most_workers) {
-  worker *woken = pool.asleep;
-  int count = 0;
+  worker *woken = NULL;
   for (; pool.idle < wanted; pool.idle++) {
     if (pool.asleep) {
-      pool.asleep = pool.asleep->next;
-      count++;
+      worker *sleeper = pool.asleep;
+      pool.asleep = sleeper->next;
+      sleeper->next = woken;
+      woken = sleeper;
     } else if (pool.workers < most_workers && weir_thread_start(serve, NULL) == WEIR_OK) {
       pool.workers++;
     } else {
@@ -128,7 +129,7 @@ static void wake(int wanted, int most_workers) {
     }
   }
   pthread_mutex_unlock(&pool.lock);
-  for (worker *next; count-- > 0; woken = next) {
+  for (worker *next; woken; woken = next) {
     next = woken->next;
     woken->woken_at = weir_now();
     sem_post(&woken->alarm);

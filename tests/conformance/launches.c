@@ -90,3 +90,18 @@ Test(launches, outside_code_goes_on_before_a_download_has_crossed) {
   RELEASE(src, dst);
   weir_context_release(home);
 }
+
+/* The later steps are queued when the first transfer fails, and would write into the block. */
+Test(launches, a_failed_download_keeps_its_scratch_until_its_steps_are_done) {
+  weir_tensor *src = new_tensor(WEIR_INT16, weir_cuda(0), SHAPE(32 * MIB));
+  weir_tensor *dst = new_tensor(WEIR_UINT8, weir_pinned(), SHAPE(32 * MIB));
+  sim_fail_call(SIM_COPY, 1);
+  FAILS(copy_in_place(dst, src, NULL), WEIR_ERROR_CUDA, "injected");
+  weir_tensor *heir = new_unallocated(WEIR_UINT8),
+              *pattern = new_pattern(weir_pinned(), 32 * MIB, 1);
+  OK(weir_tensor_copy_from(heir, pattern, weir_cuda(0), NULL));
+  CHECK(stats_of(weir_cuda(0)).peak == 96 * MIB, "the scratch's block wasn't reused");
+  sim_drain();
+  CHECK_PATTERN(heir, 1, NULL);
+  RELEASE(src, dst, heir, pattern);
+}

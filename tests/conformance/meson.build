@@ -3,7 +3,7 @@ suite_sources += files('batches.c', 'cache.c', 'contexts.c', 'conversions.c', 'c
   'scratch.c', 'streams.c', 'views.c')
 sim_only_sources += files('bookkeeping.c', 'containers.c', 'driver_use.c', 'in_flight.c', 'losses.c',
   'lost_sources.c', 'stalls.c', 'two_gpus.c')
-sim_only_sources += files('launches.c')
+sim_only_sources += files('launches.c', 'teams.c')
 real_only_sources += files('huge.c')
 threads_source = files('threads.c')
 races_source = files('races.c')

@@ -32,7 +32,7 @@ TestOnGpu(scratch, random_copies_are_right_at_any_limit) {
     OK(weir_memory_set_scratch_limit(weir_cuda(0), (size_t)limits[i]));
     for (int host = 0; host < 2; host++)
       check_random_copies((weir_place[]){weir_cuda(0), host_place(host)}, 2,
-                          (uint64_t)(600000 + 100 * (2 * i + host)), 12, MIB + 4321);
+                          600000 + 100 * (uint64_t)(2 * (int64_t)i + host), 12, MIB + 4321);
   }
 }
 

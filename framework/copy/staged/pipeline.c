@@ -56,8 +56,9 @@ typedef struct pipeline {
 
   /* Threads may copy the parts of the transfers before `ready`. The next part to be taken is number
    * `ticket % MAX_PARTS` of transfer `ticket / MAX_PARTS`. */
-  _Alignas(64) _Atomic int64_t ready, ticket;
-  _Alignas(64) transfer ring[RING];
+  char apart[64]; /* It keeps the caller's counts off the cache line that workers poll. */
+  _Atomic int64_t ready, ticket;
+  transfer ring[RING];
 } pipeline;
 
 static transfer *transfer_at(pipeline *self, int64_t index) { return &self->ring[index % RING]; }
