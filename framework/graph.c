@@ -61,7 +61,21 @@ static weir_status note_accesses(weir_graph *graph, const weir_access *accesses,
   return WEIR_OK;
 }
 
+weir_status weir_dispatch_owner(weir_owner *owner, const weir_context *context,
+                                const weir_buffer *buffer) {
+  return context->stream->capturing ? WEIR_OK : weir_owner_meet(owner, buffer);
+}
+
+/* Outside code launches its graph when it likes, so the work is in order with nothing of weir's. */
+static weir_outcome capture_for_owner(weir_work *work) {
+  weir_outcome outcome = work->body(work, work->state);
+  outcome.status =
+      weir_first_error(outcome.status, weir_captured_scratch_keep(work->stream, work->scratch));
+  return outcome;
+}
+
 weir_outcome weir_dispatch(weir_work *work) {
+  if (work->owner && work->owner->is_capturing) return capture_for_owner(work);
   weir_capture *capture = capture_on(work->stream);
   if (!capture) return weir_work_run(work);
   weir_status status = note_accesses(capture->graph, work->accesses.items, work->accesses.count);

@@ -8,6 +8,7 @@
 
 #include "failure/damage.h"
 #include "order/pending.h"
+#include "stream/parked.h"
 #include "stream/stream.h"
 
 /* A range that the host has mapped, `count` times. */
@@ -28,19 +29,29 @@ typedef struct weir_buffer {
   weir_place place;
   char *data;
   size_t size, capacity; /* What was asked for, and what was allocated. */
+  const struct weir_library
+      *library; /* If this is set, it is wrapped device memory of that library. */
 
   /* The library's lock guards these. */
   LIST_HEAD(, weir_access) claims; /* These are the accesses of the calls now in progress. */
   int claim_count;
   unsigned claim_generation;
   LIST_HEAD(, weir_mapping) mappings;
-  int fenced_shares, home_shares; /* These count the ways in which outside code has the memory. */
-  weir_stream *home;
+  LIST_HEAD(weir_share_list, weir_share)
+  shares;                /* These are the ways in which outside code has the memory. */
+  uint64_t export_ended; /* The latest export of it was this one in weir_exports_ended. */
   weir_pending_list pending;
   _Atomic(weir_pending_list *) far_sources; /* See failure/losses.h. */
   weir_damage damage;
-  TAILQ_ENTRY(weir_buffer) link, by_age;
-  int64_t released_at;
+
+  /* These belong to alloc/. */
+  bool is_cached, is_counted;
+  unsigned trims;
+  size_t
+      live_bytes; /* This is what it adds to the live memory, from which the bound is reckoned. */
+  weir_parked parked;
+  TAILQ_ENTRY(weir_buffer) link;
+  LIST_ENTRY(weir_buffer) cache_link;
 
   struct weir_buffer *next_scratch;
   void (*deleter)(void *owner);
@@ -57,20 +68,29 @@ void weir_buffer_forget_failures(weir_buffer *buffer);
 /* Enters a write of all the memory, for which the pending list has room. */
 void weir_buffer_occupy(weir_buffer *buffer, weir_mark until);
 
-/* Tells whether no work is pending, other than on `except`. Needs the library's lock. */
-bool weir_buffer_is_idle(const weir_buffer *buffer, const weir_timeline *except);
+/* Enters outside work that may write any of the buffer until `end`. Needs the library's lock. */
+weir_status weir_buffer_enter_outside_work(weir_buffer *buffer, weir_mark end);
 
-/* Gives memory from the place's cache, or new memory. The pending list may hold GPU work to wait
- * for: the allocation itself, or an earlier user's. Blocks busy on `first_user` alone, which may be
- * NULL, count as free. */
+/* Gives cached or new memory, and waits for released memory at the place's bound or limit. The
+ * memory may still be busy on `first_user`, which may be NULL, and its pending list then says so.
+ */
 weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_stream *first_user,
                                  weir_buffer **out);
 
-/* Gives a GPU's idle cached memory back to the driver, for another library that ran out. */
-weir_status weir_device_cache_yield(int device);
+/* Does the same for memory that weir can do without. It fails instead of waiting, runs no deleter,
+ * and doesn't raise the bound. */
+weir_status weir_buffer_try_allocate(weir_place place, size_t size, const weir_stream *first_user,
+                                     weir_buffer **out);
 
-/* Puts a released buffer of weir's own into its place's cache. */
-void weir_buffer_recycle(weir_buffer *buffer);
+/* Counts wrapped memory whose deleter may have to wait for work, and waits at the place's bound. */
+void weir_buffer_count_import(weir_buffer *buffer);
+
+/* Gives a GPU's idle memory back to the driver, for a library that has run out. */
+void weir_device_free_spare_memory(int device);
+
+/* Calls a driver entry that waits for a whole GPU, and so ends the quarantine of exported memory.
+ */
+weir_status weir_device_drain(int device, weir_status (*wait)(int device));
 
 static inline weir_buffer *weir_buffer_retain(weir_buffer *buffer) {
   buffer->references++;
@@ -83,8 +103,10 @@ static inline weir_range weir_buffer_range(const weir_buffer *buffer) {
   return (weir_range){(uintptr_t)buffer->data, (uintptr_t)buffer->data + buffer->size};
 }
 
-/* Runs the deleters of released memory that has become idle, and ends postponed exports. Keeps the
- * thread's message. Does nothing inside a kernel. */
+/* Runs the deleters of released memory that has become idle, and keeps the thread's message. Does
+ * nothing inside a kernel. The second is for the end of a wait for one timeline, or for all if
+ * NULL. */
 void weir_buffers_collect(void);
+void weir_buffers_collect_after(weir_timeline *timeline);
 
 #endif

@@ -76,7 +76,7 @@ static use *reserve(weir_stream *stream, int64_t bytes) {
 
 static weir_buffer *allocate(weir_stream *stream, int64_t bytes) {
   weir_buffer *buffer;
-  while (weir_buffer_allocate(stream->place, (size_t)bytes, stream, &buffer) != WEIR_OK)
+  while (weir_buffer_try_allocate(stream->place, (size_t)bytes, stream, &buffer) != WEIR_OK)
     if ((bytes /= 4) < RETRY_BYTES) return NULL;
   weir_status status = WEIR_ARRAY_RESERVE(&buffer->pending, 1); /* No other thread has it. */
   WEIR_EACH (entry, &buffer->pending)

@@ -197,6 +197,6 @@ void weir_staging_trim(void) {
       allocated--;
     }
     weir_unlock();
-    if (data) weir_block_discard(weir_pinned(), data, WEIR_SLOT_BYTES);
+    if (data) weir_block_unpin(data, WEIR_SLOT_BYTES);
   }
 }

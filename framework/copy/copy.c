@@ -12,22 +12,32 @@
 /* Preparing this many pairs takes about as long as waking the workers. */
 #define LONG_BATCH 256
 
+/* A batch plans this many pairs at a time, so that plans take no memory to speak of. */
+#define WINDOW 1024
+
+/* Up to this size, a copy takes less time than the events that would join another stream to it. */
+#define SMALL_BYTES (256 * WEIR_KIB)
+
 /* What a pair needs until the call ends. */
 typedef struct entry {
   weir_decision decision;
-  bool replaced;
-  weir_storage spare; /* This is `dst`'s old storage if it was replaced, or else any temporary. */
+  weir_storage
+      spare; /* This trades places with `dst`'s storage if that is replaced, or is a temporary. */
 } entry;
 
 /* A pair gives up to two moves, since an overlap goes through a temporary. Each move has a plan, a
  * context, and two accesses. */
 typedef struct batch {
   const weir_copy_pair *pairs;
-  size_t count, prepared, moves;
+  size_t count;
+  size_t prepared, installed; /* This many pairs have their memory, and have handed it to `dst`. */
+  size_t moves;
   entry *entries;
   weir_plan *plans;
   weir_context **contexts;
   weir_access *accesses;
+  weir_copy_call call;
+  int64_t bytes;
   bool names_pairs, started;
 } batch;
 
@@ -36,9 +46,10 @@ static weir_status blame(const batch *self, size_t index, weir_status status) {
   return WEIR_FAIL(status, "pair %zu: %s", index, weir_last_error());
 }
 
-static weir_status validate(batch *self, size_t index, weir_context *ctx) {
-  const weir_context *checked = index > 0 ? self->entries[index - 1].decision.context : NULL;
-  return weir_copy_validate(&self->pairs[index], ctx, checked, &self->entries[index].decision);
+static weir_status validate(batch *self, size_t index) {
+  return blame(
+      self, index,
+      weir_copy_validate(&self->pairs[index], &self->call, &self->entries[index].decision));
 }
 
 /* A long batch of small tensors spends much of its time on cache misses in their buffers. */
@@ -46,20 +57,75 @@ static void prefetch(const weir_tensor *far, const weir_tensor *near) {
   for (size_t at = 0; far && at < offsetof(weir_tensor, storage.view.strides[1]); at += 64)
     __builtin_prefetch((const char *)far + at);
   const weir_buffer *buffer = near ? near->storage.buffer : NULL;
-  if (!buffer) return;
-  for (size_t at = 0; at < offsetof(weir_buffer, pending.first[1]); at += 64)
+  for (size_t at = 0; buffer && at <= offsetof(weir_buffer, damage); at += 64)
     __builtin_prefetch((const char *)buffer + at);
-  __builtin_prefetch(&buffer->damage.count);
 }
 
-static weir_status validate_all(batch *self, weir_context *ctx) {
+static weir_status validate_all(batch *self) {
   for (size_t i = 0; i < self->count; i++) {
     if (i + 8 < self->count) {
       prefetch(self->pairs[i + 8].dst, self->pairs[i + 4].dst);
       prefetch(self->pairs[i + 8].src, self->pairs[i + 4].src);
     }
-    WEIR_TRY(blame(self, i, validate(self, i, ctx)));
+    WEIR_TRY(validate(self, i));
+    const weir_view *view = &self->pairs[i].src->storage.view;
+    if (self->bytes <= SMALL_BYTES) self->bytes += weir_view_numel(view) * weir_width(view->dtype);
   }
+  /* A later pair may have revealed a capture that the first can't join. */
+  return self->call.owner.is_capturing ? validate(self, 0) : WEIR_OK;
+}
+
+/* Small work on another library's memory runs on that library's stream, if the caller left the
+ * choice to weir. */
+static weir_context *context_for(const batch *self, const weir_decision *decision) {
+  weir_context *theirs = self->call.owner.context;
+  if (!theirs || self->call.ctx || self->bytes > SMALL_BYTES) return decision->context;
+  weir_place at = theirs->stream->place;
+  bool is_free =
+      weir_place_equal(decision->context->stream->place, at) && !weir_context_is_chosen(at.device);
+  return is_free ? theirs : decision->context;
+}
+
+/* Hands a pair's new storage to `dst`, or takes it back. */
+static void trade_storage(batch *self, size_t index, bool is_replaced) {
+  entry *item = &self->entries[index];
+  if (!item->decision.allocates) return;
+  weir_tensor *dst = self->pairs[index].dst;
+  weir_storage other = dst->storage;
+  dst->storage = item->spare;
+  dst->is_replaced = is_replaced;
+  item->spare = other;
+}
+
+static void uninstall_all(batch *self) {
+  while (self->installed > 0) trade_storage(self, --self->installed, false);
+}
+
+static weir_status prepare(const batch *self, const weir_copy_pair *pair, entry *item) {
+  const weir_decision *decision = &item->decision;
+  const weir_storage *src = &pair->src->storage;
+  const weir_stream *stream =
+      decision->route == WEIR_ROUTE_HOST ? NULL : context_for(self, decision)->stream;
+  item->spare.buffer = NULL;
+  if (decision->route == WEIR_ROUTE_PEER) {
+    weir_place far = decision->remote == WEIR_SRC ? src->buffer->place : pair->place;
+    WEIR_TRY(weir_device_connect(stream->place.device, far.device));
+  }
+  if (!decision->allocates && !decision->overlaps) return WEIR_OK;
+  weir_place place = decision->allocates || stream ? pair->place : weir_cpu();
+  return weir_storage_allocate(decision->dtype, &src->view, place, stream, &item->spare);
+}
+
+/* Allocates all that the batch needs. Each pair sees the storage that those before it will give. */
+static weir_status prepare_all(batch *self) {
+  for (size_t i = 0; i < self->count; i++) {
+    const weir_copy_pair *pair = &self->pairs[i];
+    if (pair->dst->is_replaced || pair->src->is_replaced) WEIR_TRY(validate(self, i));
+    WEIR_TRY(blame(self, i, prepare(self, pair, &self->entries[i])));
+    self->prepared++;
+    trade_storage(self, self->installed++, true);
+  }
+  uninstall_all(self);
   return WEIR_OK;
 }
 
@@ -70,54 +136,20 @@ static void add_move(batch *self, const weir_decision *decision, const weir_stor
   plan->route = decision->route;
   plan->remote = decision->remote;
   weir_plan_layout(plan, &dst->view, &src->view, self->count > 1);
-  self->contexts[move] = decision->context;
+  self->contexts[move] = context_for(self, decision);
   self->accesses[2 * move + WEIR_DST] = weir_storage_access(dst, true);
   self->accesses[2 * move + WEIR_SRC] = weir_storage_access(src, false);
   self->accesses[2 * move + WEIR_SRC].same_operation = true;
 }
 
-/* Allocates what a pair needs, and plans its moves. */
-static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item) {
+static void plan_next_pair(batch *self) {
+  const weir_copy_pair *pair = &self->pairs[self->installed];
+  const entry *item = &self->entries[self->installed];
   const weir_decision *decision = &item->decision;
-  const weir_storage *src = &pair->src->storage;
-  weir_storage *dst = &pair->dst->storage;
-  const weir_stream *stream = decision->route == WEIR_ROUTE_HOST ? NULL : decision->context->stream;
-  item->replaced = false;
-  item->spare.buffer = NULL;
-  if (decision->route == WEIR_ROUTE_PEER) {
-    weir_place far = decision->remote == WEIR_SRC ? src->buffer->place : pair->place;
-    WEIR_TRY(weir_device_connect(stream->place.device, far.device));
-  }
-  if (decision->allocates) {
-    weir_storage fresh;
-    WEIR_TRY(weir_storage_allocate(decision->dtype, &src->view, pair->place, stream, &fresh));
-    if (!decision->is_void) add_move(self, decision, &fresh, src);
-    item->spare = *dst;
-    item->replaced = true;
-    *dst = fresh;
-  } else if (decision->overlaps) {
-    weir_place place = stream ? pair->place : weir_cpu();
-    WEIR_TRY(weir_storage_allocate(decision->dtype, &src->view, place, stream, &item->spare));
-    add_move(self, decision, &item->spare, src);
-    add_move(self, decision, dst, &item->spare);
-  } else if (!decision->is_void) {
-    add_move(self, decision, dst, src);
-  }
-  return WEIR_OK;
-}
-
-static weir_status prepare_all(batch *self, weir_context *ctx) {
-  for (bool changed = false; self->prepared < self->count; self->prepared++) {
-    size_t i = self->prepared;
-    if (changed)
-      WEIR_TRY(blame(
-          self, i,
-          validate(self, i,
-                   ctx))); /* An earlier pair may have given one of its tensors new storage. */
-    WEIR_TRY(blame(self, i, prepare(self, &self->pairs[i], &self->entries[i])));
-    changed |= self->entries[i].replaced;
-  }
-  return WEIR_OK;
+  const weir_storage *target = item->spare.buffer ? &item->spare : &pair->dst->storage;
+  if (!decision->is_void) add_move(self, decision, target, &pair->src->storage);
+  if (decision->overlaps) add_move(self, decision, &pair->dst->storage, target);
+  trade_storage(self, self->installed++, false);
 }
 
 static bool same_way(const batch *self, size_t a, size_t b) {
@@ -129,10 +161,9 @@ static bool same_way(const batch *self, size_t a, size_t b) {
                                       self->accesses[2 * b + (size_t)far].buffer->place));
 }
 
-/* Once something has been written the batch goes on to its end, and marks what it can't write. */
-static weir_status move_all(batch *self) {
-  weir_failure failure;
-  failure.status = WEIR_OK;
+/* Moves what has been planned, a run at a time. Once something has been written the batch goes on
+ * to its end, and damages what it can't write. */
+static void move_planned(batch *self, weir_failure *failure) {
   for (size_t first = 0, end = 0, count; first < self->moves; first += count) {
     while (end < self->moves && (end == first || same_way(self, first, end))) end++;
     count = end - first;
@@ -140,36 +171,35 @@ static weir_status move_all(batch *self) {
       count = weir_run_length(&self->accesses[2 * first], count, self->plans[first].remote < 0);
     weir_work work = weir_move_work(self->contexts[first]->stream, &self->plans[first],
                                     &self->accesses[2 * first], count);
+    work.owner = &self->call.owner;
     weir_outcome outcome = weir_dispatch(&work);
-    if (outcome.effect == WEIR_REFUSED && !self->started) return outcome.status;
-    if (outcome.effect == WEIR_REFUSED) weir_guard_abandon(&work, outcome.status);
+    if (outcome.effect == WEIR_REFUSED && self->started) weir_guard_abandon(&work, outcome.status);
+    weir_failure_keep(failure, outcome.status);
+    if (outcome.effect == WEIR_REFUSED && !self->started) return;
     self->started = true;
-    weir_failure_keep(&failure, outcome.status);
+  }
+}
+
+static weir_status move_all(batch *self) {
+  weir_failure failure;
+  failure.status = WEIR_OK;
+  while (self->installed < self->count && (self->started || failure.status == WEIR_OK)) {
+    self->moves = 0;
+    for (int i = 0; i < WINDOW && self->installed < self->count; i++) plan_next_pair(self);
+    move_planned(self, &failure);
   }
   return weir_failure_raise(&failure);
 }
 
-static void clean_up(batch *self, bool undo) {
-  while (self->prepared > 0) {
-    entry *item = &self->entries[--self->prepared];
-    weir_buffer *unused = item->spare.buffer;
-    if (undo && item->replaced) {
-      weir_storage *dst = &self->pairs[self->prepared].dst->storage;
-      unused = dst->buffer;
-      *dst = item->spare;
-    }
-    weir_buffer_release(unused);
-  }
-}
-
-static weir_status copy_batch(batch *self, weir_context *ctx) {
-  WEIR_TRY(validate_all(self, ctx));
+static weir_status copy_batch(batch *self) {
+  WEIR_TRY(validate_all(self));
   weir_trace_begin(self->names_pairs ? "weir_tensor_copy_many" : "weir_tensor_copy_from");
   if (self->count >= LONG_BATCH && weir_route_is_staged(self->entries->decision.route))
     weir_workers_rouse();
-  weir_status status = prepare_all(self, ctx);
+  weir_status status = prepare_all(self);
   if (status == WEIR_OK) status = move_all(self);
-  clean_up(self, status != WEIR_OK && !self->started);
+  if (status != WEIR_OK && !self->started) uninstall_all(self);
+  for (size_t i = 0; i < self->prepared; i++) weir_buffer_release(self->entries[i].spare.buffer);
   weir_trace_end();
   weir_buffers_collect();
   return status;
@@ -182,8 +212,8 @@ weir_status weir_tensor_copy_from(weir_tensor *dst, const weir_tensor *src, weir
   weir_plan plans[2];
   weir_context *contexts[2];
   weir_access accesses[4];
-  batch self = {&pair, 1, .entries = &item, .plans = plans, .contexts = contexts, accesses};
-  return copy_batch(&self, ctx);
+  batch self = {&pair, 1, .entries = &item, plans, contexts, accesses, {.ctx = ctx}};
+  return copy_batch(&self);
 }
 
 weir_status weir_tensor_copy_many(const weir_copy_pair *pairs, size_t count, weir_context *ctx) {
@@ -191,14 +221,15 @@ weir_status weir_tensor_copy_many(const weir_copy_pair *pairs, size_t count, wei
   WEIR_NOT_NULL(pairs);
   WEIR_REQUIRE(count <= WEIR_MAX_PAIRS, "%zu pairs are too many: a batch has at most %d", count,
                WEIR_MAX_PAIRS);
+  size_t moves = 2 * (count < WINDOW ? count : WINDOW);
   size_t per_move = sizeof(weir_plan) + sizeof(weir_context *) + 2 * sizeof(weir_access);
-  batch self = {pairs, count, .names_pairs = true};
-  self.entries = malloc(count * (sizeof(entry) + 2 * per_move));
+  batch self = {pairs, count, .call = {.ctx = ctx}, .names_pairs = true};
+  self.entries = malloc(count * sizeof(entry) + moves * per_move);
   if (!self.entries) return WEIR_OUT_OF_MEMORY("a batch");
   self.plans = (weir_plan *)(self.entries + count);
-  self.contexts = (weir_context **)(self.plans + 2 * count);
-  self.accesses = (weir_access *)(self.contexts + 2 * count);
-  weir_status status = copy_batch(&self, ctx);
+  self.contexts = (weir_context **)(self.plans + moves);
+  self.accesses = (weir_access *)(self.contexts + moves);
+  weir_status status = copy_batch(&self);
   free(self.entries);
   return status;
 }

@@ -33,7 +33,7 @@ weir_status weir_tensor_copy_explain(const weir_tensor *dst, const weir_tensor *
   WEIR_NOT_NULL(out);
   weir_copy_pair pair = {(weir_tensor *)dst, src, place};
   weir_decision decision;
-  WEIR_TRY(weir_copy_validate(&pair, ctx, NULL, &decision));
+  WEIR_TRY(weir_copy_validate(&pair, &(weir_copy_call){.ctx = ctx}, &decision));
   weir_copy_explanation result = {sizeof result, "none", "none", .allocates = decision.allocates};
   if (!decision.is_void) {
     const weir_view *from = &src->storage.view;

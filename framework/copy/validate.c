@@ -78,13 +78,28 @@ static weir_status choose_route(const weir_copy_pair *pair, weir_decision *out) 
   return out->context->stream->capturing ? check_capturable(pair, out) : WEIR_OK;
 }
 
-weir_status weir_copy_validate(const weir_copy_pair *pair, weir_context *ctx,
-                               const weir_context *checked, weir_decision *out) {
+static weir_status join_owners_capture(const weir_copy_pair *pair, const weir_owner *owner,
+                                       weir_decision *out) {
+  WEIR_TRY(weir_owner_check_capture(owner, pair->src->storage.buffer));
+  WEIR_TRY(weir_owner_check_capture(
+      owner, out->allocates || out->overlaps ? NULL : pair->dst->storage.buffer));
+  out->context = owner->context;
+  return WEIR_OK;
+}
+
+weir_status weir_copy_validate(const weir_copy_pair *pair, weir_copy_call *call,
+                               weir_decision *out) {
   WEIR_REQUIRE(pair->dst, "`dst` is NULL");
   WEIR_TRY(weir_tensor_check(pair->src, "`src`"));
   WEIR_TRY(weir_place_check(pair->place));
   WEIR_TRY(judge_destination(pair, out));
-  WEIR_TRY(choose_context(pair->place, pair->src->storage.buffer->place, ctx, &out->context));
-  if (out->context != checked) WEIR_TRY(weir_dispatch_check(out->context));
+  WEIR_TRY(choose_context(pair->place, pair->src->storage.buffer->place, call->ctx, &out->context));
+  WEIR_TRY(weir_dispatch_owner(&call->owner, out->context, pair->dst->storage.buffer));
+  WEIR_TRY(weir_dispatch_owner(&call->owner, out->context, pair->src->storage.buffer));
+  if (call->owner.is_capturing)
+    WEIR_TRY(join_owners_capture(pair, &call->owner, out));
+  else if (out->context != call->checked)
+    WEIR_TRY(weir_dispatch_check(out->context));
+  call->checked = out->context;
   return choose_route(pair, out);
 }

@@ -17,8 +17,15 @@ typedef struct weir_decision {
   bool is_void;     /* There are no elements, or `dst` is the very same ones. */
 } weir_decision;
 
-/* Changes nothing. `checked` is a context that is known to be usable, or NULL. */
-weir_status weir_copy_validate(const weir_copy_pair *pair, weir_context *ctx,
-                               const weir_context *checked, weir_decision *out);
+/* What the pairs of one call have in common. */
+typedef struct weir_copy_call {
+  weir_context *ctx;           /* This is the caller's argument. */
+  const weir_context *checked; /* This context is known to be usable. */
+  weir_owner owner;
+} weir_copy_call;
+
+/* Changes nothing but `call`. */
+weir_status weir_copy_validate(const weir_copy_pair *pair, weir_copy_call *call,
+                               weir_decision *out);
 
 #endif

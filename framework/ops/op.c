@@ -110,7 +110,8 @@ static weir_status check_operand(const weir_tensor *const *tensors, int index, i
   return WEIR_OK;
 }
 
-static weir_status check(const weir_op *op, const weir_tensor *const *tensors, weir_context **ctx) {
+static weir_status check(const weir_op *op, const weir_tensor *const *tensors, weir_context **ctx,
+                         weir_owner *owner) {
   int inputs = op->input_count, count = inputs + op->output_count;
   if (!*ctx) {
     const weir_tensor *first = count == 0 ? NULL : tensors[op->output_count ? inputs : 0];
@@ -123,7 +124,13 @@ static weir_status check(const weir_op *op, const weir_tensor *const *tensors, w
       return WEIR_FAIL(status, "op \"%s\", %s %d: %s", op->name, i < inputs ? "input" : "output",
                        i < inputs ? i : i - inputs, weir_last_error());
   }
-  if (weir_is_gpu(at) ? op->cuda : op->cpu) return weir_dispatch_check(*ctx);
+  for (int i = 0; i < count; i++)
+    WEIR_TRY(weir_dispatch_owner(owner, *ctx, tensors[i]->storage.buffer));
+  for (int i = 0; i < count && owner->is_capturing; i++)
+    WEIR_TRY(weir_owner_check_capture(owner, tensors[i]->storage.buffer));
+  if (owner->is_capturing) *ctx = owner->context;
+  if (weir_is_gpu(at) ? op->cuda : op->cpu)
+    return owner->is_capturing ? WEIR_OK : weir_dispatch_check(*ctx);
   return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
                    "op \"%s\" has no %s kernel, which a context of %s needs", op->name,
                    weir_is_gpu(at) ? "CUDA" : "CPU", weir_place_name(at).text);
@@ -139,7 +146,8 @@ weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor 
   const weir_tensor *tensors[WEIR_MAX_OPERANDS];
   for (int i = 0; i < self.count; i++)
     tensors[i] = i < self.input_count ? inputs[i] : outputs[i - self.input_count];
-  WEIR_TRY(check(&known, tensors, &ctx));
+  weir_owner owner = {.context = NULL};
+  WEIR_TRY(check(&known, tensors, &ctx, &owner));
 
   weir_access accesses[WEIR_MAX_OPERANDS];
   weir_view *views = (weir_view *)self.tail;
@@ -154,8 +162,8 @@ weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor 
   self.has_args = known.args_size > 0;
   if (self.has_args) memcpy(self.tail + args_offset(&self), args, known.args_size);
 
-  weir_work work = {WEIR_WORK_KERNEL, ctx->stream, {accesses, (size_t)self.count}, run, &self,
-                    .context = ctx};
+  weir_work work = {WEIR_WORK_KERNEL, ctx->stream,    {accesses, (size_t)self.count}, run, &self,
+                    .context = ctx,   .owner = &owner};
   work.state_size = offsetof(launch, tail) + args_offset(&self) + known.args_size;
   weir_status status = weir_dispatch(&work).status;
   weir_buffers_collect();
@@ -182,7 +190,7 @@ weir_status weir_op_cublas(const weir_op_call *call, void **out) {
   const weir_stream *stream = running.work->stream;
   WEIR_REQUIRE(weir_is_cuda_stream(stream), "a cuBLAS handle needs a CUDA context, not a cpu one");
   weir_status status = weir_blas_handle(stream, out);
-  if (status != WEIR_ERROR_NO_MEMORY || weir_device_cache_yield(stream->place.device) != WEIR_OK)
-    return status;
+  if (status != WEIR_ERROR_NO_MEMORY) return status;
+  weir_device_free_spare_memory(stream->place.device);
   return weir_blas_handle(stream, out);
 }

@@ -38,13 +38,13 @@ typedef struct exported {
   weir_dl_versioned versioned;
   weir_dl_legacy legacy;
   weir_tensor *view; /* Unlike the tensor that it came from, a view never gets new storage. */
-  weir_export *shared;
+  weir_export shared;
   int64_t shape[WEIR_MAX_RANK], strides[WEIR_MAX_RANK];
 } exported;
 
 static void end_export(exported *self) {
   weir_tensor_release(self->view);
-  if (self->shared) weir_export_end(self->shared);
+  if (self->shared.buffer) weir_export_end(self->shared);
   free(self);
 }
 
@@ -74,7 +74,7 @@ static weir_status begin_export(const weir_tensor *tensor, const weir_share_opti
   WEIR_TRY(weir_share_options_read(options, weir_tensor_place(tensor), &terms));
   WEIR_REQUIRE(terms.sharing != WEIR_SHARE_EXCLUSIVE,
                "an export can't be exclusive, since its consumer touches the memory");
-  WEIR_REQUIRE(!terms.deleter, "an export takes no deleter");
+  WEIR_REQUIRE(!terms.deleter && !terms.owner_waits, "an export takes no deleter or owner");
   bool read_only = terms.read_only || tensor->read_only;
   if (read_only && is_legacy)
     return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,

@@ -5,7 +5,7 @@
 #include <weir/tensor.h>
 
 #include "layout/view.h"
-#include "share.h"
+#include "share/share.h"
 
 /* Storage is all that a copy replaces when it gives a tensor new memory. */
 typedef struct weir_storage {
@@ -20,6 +20,8 @@ struct weir_tensor {
   atomic_int references;
   bool has_dtype; /* The tensor was given a dtype, which new storage keeps. */
   bool is_view, read_only;
+  bool is_replaced; /* An earlier pair of the batch that is being prepared has given it new storage.
+                     */
   weir_storage storage;
   weir_mapping mapping;
 };

@@ -1,33 +1,22 @@
-/* Each place's policy: when to reuse a block, wait for one, obtain one or free one. */
+/* Allocates within a place's bound and limit: reuses a block, obtains one, frees some or waits. */
+#include "heap.h"
+
+#include <malloc.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
 #include "blas/blas.h"
 #include "blocks.h"
-#include "cache.h"
-#include "staging.h"
 
-enum { BACKLOG_BLOCKS = 4, CPU_BACKLOG_BYTES = 256 << 20, FIRST_SPARE_BYTES = 256 << 20 };
+/* Each block has a header on the host, which the bound doesn't count, so their number is capped
+ * too. */
+enum { MAX_IDLE_BLOCKS = 1 << 14, MAX_QUARANTINED_BLOCKS = 1 << 16 };
 
-#define STALE_NS ((int64_t)10 * 1000 * 1000 * 1000)
-
-typedef struct heap {
-  bool ready;
-  weir_place place;
-  size_t in_use, peak, limit;
-  size_t quarter; /* of the default limit */
-  size_t most_in_use;
-  size_t regretted; /* bytes that were shed, and then asked for again */
-  int64_t swept_at;
-  weir_cache cache;
-} heap;
-
-static heap heaps[2 + WEIR_MAX_DEVICES];
+static weir_heap heaps[2 + WEIR_MAX_DEVICES];
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
-
-static size_t held(const heap *self) { return self->in_use + self->cache.bytes; }
+static size_t minus(size_t a, size_t b) { return a > b ? a - b : 0; }
 
 static size_t default_limit(weir_place place) {
   if (weir_is_gpu(place)) return weir_device_get(place.device)->info.memory;
@@ -36,246 +25,274 @@ static size_t default_limit(weir_place place) {
   return place.kind == WEIR_PLACE_PINNED ? ram / 2 : ram;
 }
 
-/* Takes the library's lock. */
-static heap *lock_heap(weir_place place) {
-  heap *self = &heaps[(int)place.kind + place.device];
+weir_heap *weir_heap_get(weir_place place) {
+  weir_heap *heap = &heaps[(int)place.kind + place.device];
+  if (heap->default_limit > 0) return heap;
+  heap->place = place;
+  heap->limit = heap->default_limit = default_limit(place);
+  TAILQ_INIT(&heap->idle_blocks);
+  TAILQ_INIT(&heap->quarantine);
+  return heap;
+}
+
+/* The threads that were freeing blocks stay in the parent. */
+static void enter_child(void) {
+  for (size_t i = 0; i < sizeof heaps / sizeof *heaps; i++) heaps[i].freeing = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, enter_child);
+}
+
+static bool is_fenced(const weir_heap *heap) {
+  weir_mark until = weir_blocks_fenced_until(heap->place);
+  if (weir_mark_progress(until) != WEIR_PENDING) return false;
+  weir_unlock();
+  bool is_pending = weir_mark_poll(until) == WEIR_PENDING;
   weir_lock();
-  if (self->ready) return self;
-  self->ready = true;
-  self->place = place;
-  self->limit = default_limit(place);
-  self->quarter = self->limit / 4;
-  weir_cache_init(&self->cache);
-  return self;
+  return is_pending;
 }
 
-void weir_buffer_recycle(weir_buffer *buffer) {
-  heap *self = lock_heap(buffer->place);
-  self->in_use -= buffer->capacity;
-  weir_cache_add(&self->cache, buffer);
+/* Frees the oldest idle block, and tells whether it could. */
+static bool evict_oldest(weir_heap *heap) {
+  static int crowded_out;
+  if (heap->idle == 0 || is_fenced(heap) || heap->idle == 0) return false;
+  /* malloc keeps the pages of many small blocks to itself unless it is asked for them. */
+  bool trims = heap->idle_count > MAX_IDLE_BLOCKS && ++crowded_out % (4 * MAX_IDLE_BLOCKS) == 0;
+  weir_buffer *buffer = TAILQ_FIRST(&heap->idle_blocks);
+  size_t capacity = buffer->capacity;
+  weir_heap_reclaim(heap, buffer);
+  heap->freeing += capacity;
   weir_unlock();
-}
-
-/* A host that runs ahead of a GPU would otherwise take all the memory there is. */
-static bool must_take_over(const heap *self, size_t blocks, size_t capacity) {
-  return blocks >= BACKLOG_BLOCKS && blocks * capacity >= self->quarter;
-}
-
-/* Blocks busy on a CPU stream can't be taken over, so a host that runs ahead waits for one. It
- * gives up after about the time that writing them all would take, or a second, in case the stream
- * is stalled. */
-static int64_t patience_ns(size_t blocks, size_t capacity) {
-  size_t bytes = blocks * capacity;
-  return blocks < BACKLOG_BLOCKS || bytes < CPU_BACKLOG_BYTES || weir_kernel_stream
-             ? 0
-             : weir_min((int64_t)(bytes / 4), 1000000000);
-}
-
-static weir_buffer *reuse(heap *self, weir_buffer *buffer) {
-  weir_cache_remove(&self->cache, buffer);
-  self->in_use += buffer->capacity;
-  weir_buffer_forget_failures(buffer);
-  weir_pending_drop_lost(&buffer->pending);
-  buffer->references = 1;
-  return buffer;
-}
-
-/* Drops the lock meanwhile. */
-static void discard(const heap *self, weir_buffer_list *blocks) {
-  weir_unlock();
-  for (weir_buffer *buffer = TAILQ_FIRST(blocks), *next; buffer; buffer = next) {
-    next = TAILQ_NEXT(buffer, link);
-    weir_block_discard(self->place, buffer->data, buffer->capacity);
-    weir_buffer_free(buffer);
-  }
+  weir_block_discard(heap->place, buffer->data, capacity);
+  weir_buffer_free(buffer);
+  if (trims) malloc_trim(0);
   weir_lock();
+  heap->freeing -= capacity;
+  if (weir_blocks_are_pooled(heap->place)) heap->pooled += capacity;
+  return true;
 }
 
-/* Frees what weir_cache_take_idle takes, and tells if that was anything. Drops the lock. */
-static bool evict(heap *self, size_t wanted, int64_t latest, int *busy) {
-  weir_buffer_list idle = TAILQ_HEAD_INITIALIZER(idle);
-  *busy = weir_cache_take_idle(&self->cache, WEIR_LARGEST_FIRST, wanted, latest, &idle);
-  bool any = !TAILQ_EMPTY(&idle);
-  discard(self, &idle);
-  return any;
+void weir_heap_evict(weir_heap *heap, size_t keep) {
+  while (heap->idle > keep && evict_oldest(heap)) continue;
 }
 
-/* A program whose sizes keep changing would fill the place with blocks that it never uses again.
- * One that goes round many sizes looks the same at first, so what it misses is allowed from then
- * on. The CPU's bound is tighter, since the system kills a process instead of refusing it. */
-static size_t allowed_to_hold(const heap *self) {
-  size_t needed = larger(self->most_in_use, self->in_use);
-  size_t spare = FIRST_SPARE_BYTES + needed + smaller(self->regretted, self->quarter);
-  return needed + (weir_is_gpu(self->place) ? spare : smaller(spare, self->quarter));
+void weir_heap_tidy(weir_heap *heap) {
+  bool is_pooled = weir_blocks_are_pooled(heap->place);
+  if (is_pooled) weir_heap_evict(heap, WEIR_CACHE_BYTES);
+  if (is_pooled || heap->place.kind == WEIR_PLACE_CPU)
+    while (heap->idle_count > MAX_IDLE_BLOCKS && evict_oldest(heap)) continue;
 }
 
-/* Frees the blocks that are stale or too many, but no pinned ones: that waits for the device. Drops
- * the lock meanwhile. */
-static void shed(heap *self) {
-  if (self->place.kind == WEIR_PLACE_PINNED) return;
-  weir_buffer_list stale = TAILQ_HEAD_INITIALIZER(stale), excess = TAILQ_HEAD_INITIALIZER(excess);
-  int64_t now = weir_now();
-  if (now - self->swept_at >= STALE_NS / 10) {
-    self->swept_at = now;
-    weir_cache_take_idle(&self->cache, WEIR_OLDEST_FIRST, SIZE_MAX, now - STALE_NS, &stale);
+/* What a new buffer adds to the memory that is held, and to that which counts as live. */
+typedef struct demand {
+  size_t held, live;
+} demand;
+
+/* These give the room that is left for weir's own released memory. */
+static size_t room_in_bound(const weir_heap *heap, demand more) {
+  size_t bound = 2 * larger(heap->most_live, heap->live + more.live) + WEIR_SPARE_BYTES;
+  return minus(bound, heap->in_use + heap->imported + heap->leaving + more.held);
+}
+
+static size_t room(const weir_heap *heap, demand more) {
+  return smaller(room_in_bound(heap, more), minus(heap->limit, heap->in_use + more.held));
+}
+
+static size_t unavailable(const weir_heap *heap) {
+  return heap->quarantined + heap->busy + heap->freeing;
+}
+
+/* Frees the idle blocks that don't fit beside a new buffer. The system kills a process that
+ * holds too much RAM instead of refusing it, so a small machine keeps fewer. */
+static void make_room(weir_heap *heap, demand more) {
+  size_t keep = room(heap, more);
+  if (!weir_is_gpu(heap->place))
+    keep = smaller(keep, minus(heap->most_live, heap->live + more.live) + heap->default_limit / 4);
+  weir_heap_evict(heap, minus(keep, unavailable(heap)));
+}
+
+static bool is_over_bound(const weir_heap *heap, demand more) {
+  size_t left = room_in_bound(heap, more);
+  return left == 0 || unavailable(heap) + heap->idle > left ||
+         heap->quarantine_count > MAX_QUARANTINED_BLOCKS;
+}
+
+/* Waits a little for released memory to come free, and tells whether there was any to wait for. It
+ * polls, since a wait for any one block could be a wait for a stalled stream. A kernel waits for
+ * GPUs only, because the work of a CPU stream may be waiting for that kernel. */
+static bool await_memory(weir_heap *heap, int64_t *since) {
+  bool is_stuck = weir_kernel_stream && !weir_is_gpu(heap->place);
+  if (is_stuck || unavailable(heap) + heap->idle + heap->leaving == 0) return false;
+  if (heap->quarantine_count > 0 &&
+      (heap->quarantined >= heap->busy || heap->quarantine_count > MAX_QUARANTINED_BLOCKS)) {
+    if (weir_heap_drain(heap) != WEIR_OK) return false;
+  } else if (*since == 0) {
+    *since = weir_now();
+  } else {
+    weir_unlock();
+    weir_pause(*since);
+    weir_lock();
   }
-  size_t allowed = allowed_to_hold(self);
-  weir_order order = self->regretted < self->quarter ? WEIR_OLDEST_FIRST : WEIR_LARGEST_FIRST;
-  if (held(self) > allowed)
-    weir_cache_take_idle(&self->cache, order, held(self) - allowed, INT64_MAX, &excess);
-  weir_cache_remember(&self->cache, &excess);
-  TAILQ_CONCAT(&stale, &excess, link);
-  discard(self, &stale);
+  weir_heaps_poll(INT32_MAX);
+  weir_unlock();
+  weir_buffers_collect();
+  weir_lock();
+  return true;
 }
 
-/* Drops the lock meanwhile. */
-static weir_status obtain(heap *self, size_t capacity, weir_buffer **out) {
-  self->in_use += capacity;
-  shed(self);
+/* The pool serves a new block from what it holds, and gives up whatever then exceeds the room. */
+static weir_status obtain(weir_heap *heap, demand more, weir_buffer **out) {
+  size_t capacity = more.held, taken = smaller(heap->pooled, capacity);
+  size_t keep = minus(room(heap, more), unavailable(heap) + heap->idle);
+  heap->in_use += capacity;
+  heap->pooled -= taken;
   weir_unlock();
-  weir_mark ready;
-  weir_buffer *buffer = weir_buffer_new(WEIR_BUFFER_OWNED, self->place);
-  weir_status status = buffer ? weir_block_obtain(self->place, capacity, &buffer->data, &ready)
+  weir_buffer *buffer = weir_buffer_new(WEIR_BUFFER_OWNED, heap->place);
+  weir_status status = buffer ? weir_block_obtain(heap->place, capacity, &buffer->data)
                               : WEIR_OUT_OF_MEMORY("a buffer");
+  if (status == WEIR_OK && weir_blocks_pooled(heap->place) > larger(keep, WEIR_CACHE_BYTES))
+    weir_ignore(weir_blocks_trim(heap->place, larger(keep, 1)));
   weir_lock();
   if (status != WEIR_OK) {
-    self->in_use -= capacity;
+    heap->in_use -= capacity;
+    heap->pooled += taken;
     if (buffer) weir_buffer_free(buffer);
     return status;
   }
-  buffer->capacity = buffer->size = capacity;
-  weir_buffer_occupy(buffer, ready);
-  self->peak = larger(self->peak, held(self));
+  heap->pooled = smaller(heap->pooled, keep);
+  buffer->capacity = capacity;
   *out = buffer;
   return WEIR_OK;
 }
 
-/* Polls, since a wait for any one block could be a wait for a stalled stream. */
-static void await_progress(int64_t since) {
+static bool reuse(weir_heap *heap, size_t capacity, const weir_timeline *user, weir_buffer **out) {
+  weir_buffer *buffer = user ? weir_cache_find(heap->place, capacity, user) : NULL;
+  if (!buffer) buffer = weir_cache_find(heap->place, capacity, NULL);
+  if (!buffer || heap->in_use + buffer->capacity > heap->limit) return false;
+  weir_heap_reclaim(heap, buffer);
+  heap->in_use += buffer->capacity;
+  weir_buffer_forget_failures(buffer);
+  buffer->references = 1;
+  *out = buffer;
+  return true;
+}
+
+/* Gives back all that takes no wait, after the system has refused a block. */
+static void free_spare_memory(weir_heap *heap) {
+  weir_heap_evict(heap, 0);
+  heap->pooled = 0;
   weir_unlock();
-  weir_pause(since);
+  if (weir_is_gpu(heap->place)) weir_blas_trim(heap->place.device);
+  weir_ignore(weir_blocks_trim(heap->place, 0));
   weir_lock();
 }
 
-/* Destroying a handle synchronizes the device, which would invalidate a capture. */
-static void trim_blas(weir_place place) {
-  if (weir_device_get(place.device)->captures == 0) weir_blas_trim(place.device);
-}
-
-static weir_status exhausted(const heap *self, size_t size, const char *cause) {
+static weir_status exhausted(const weir_heap *heap, size_t size, const char *cause) {
   return WEIR_FAIL(WEIR_ERROR_NO_MEMORY,
                    "out of %s memory: %zu bytes asked for, with %zu in use and a limit of %zu (%s)",
-                   weir_place_name(self->place).text, size, self->in_use, self->limit, cause);
+                   weir_place_name(heap->place).text, size, heap->in_use, heap->limit, cause);
 }
 
-static weir_status allocate(heap *self, size_t size, const weir_timeline *user, weir_buffer **out) {
-  size_t capacity = weir_block_capacity(self->place, size);
-  weir_failure refusal; /* the system's, since we last freed something */
-  refusal.status = WEIR_OK;
-  bool blas_trimmed = !weir_is_gpu(self->place);
-  bool may_pad = self->limit / 4 >= self->quarter; /* a lowered limit may be an exact fit */
-  for (int64_t since = 0;;) {
-    if (self->in_use + capacity > self->limit) return exhausted(self, size, "over the limit");
-    size_t most = smaller(larger(capacity, size + size / 8), self->limit - self->in_use);
-    weir_candidates found = weir_cache_find(&self->cache, capacity, most, user);
-    if (found.usable || must_take_over(self, found.on_gpu, capacity)) {
-      *out = reuse(self, found.usable ? found.usable : found.oldest_on_gpu);
-      return WEIR_OK;
+/* Untouched pages cost nothing, so a large CPU block is made to suit its whole class, unless the
+ * limit may be an exact fit. */
+static size_t new_capacity(const weir_heap *heap, size_t capacity) {
+  bool has_slack = heap->limit >= heap->default_limit && heap->in_use + capacity < heap->limit / 2;
+  return heap->place.kind == WEIR_PLACE_CPU && capacity >= 4 * WEIR_MIB && has_slack
+             ? weir_cache_class_end(capacity)
+             : capacity;
+}
+
+typedef struct request {
+  size_t size, live_bytes;
+  const weir_timeline *user;
+  bool may_wait;
+} request;
+
+static weir_status allocate(weir_heap *heap, request ask, weir_buffer **out) {
+  size_t capacity = weir_block_capacity(heap->place, ask.size);
+  if (reuse(heap, capacity, ask.user, out)) return WEIR_OK;
+  weir_heaps_poll(WEIR_POLL_TURNS);
+  demand more = {new_capacity(heap, capacity), ask.live_bytes};
+  int64_t since = 0;
+  for (bool was_refused = false; !reuse(heap, capacity, ask.user, out);) {
+    if (heap->in_use + more.held > heap->limit) return exhausted(heap, ask.size, "over the limit");
+    if (ask.may_wait || weir_blocks_are_pooled(heap->place)) make_room(heap, more);
+    bool is_over_limit = heap->in_use + more.held + unavailable(heap) + heap->idle > heap->limit;
+    if (is_over_limit || is_over_bound(heap, more)) {
+      if (ask.may_wait && await_memory(heap, &since)) continue;
+      if (is_over_limit || !ask.may_wait)
+        return exhausted(heap, ask.size, "the rest is still busy");
     }
-    if (since == 0) since = weir_now();
-    if (weir_now() - since < patience_ns(found.on_cpu, capacity)) {
-      await_progress(since);
-      continue;
-    }
-    self->regretted += weir_cache_recall(&self->cache, capacity, most);
-    /* A size that creeps up gets room to grow, or each step would need a block of its own. */
-    size_t padded = weir_cache_bin_end(capacity), total = held(self) + capacity;
-    if (found.outgrown && may_pad && held(self) + padded <= self->limit) {
-      weir_status status = obtain(self, padded, out);
-      if (status != WEIR_ERROR_NO_MEMORY) return status;
-      may_pad = false;
-      continue;
-    }
-    if (total <= self->limit && refusal.status == WEIR_OK) {
-      weir_status status = obtain(self, capacity, out);
-      if (status != WEIR_ERROR_NO_MEMORY) return status;
-      weir_failure_keep(&refusal, status);
-    }
-    int busy;
-    if (evict(self, refusal.status ? SIZE_MAX : total - self->limit, INT64_MAX, &busy)) {
-      refusal.status = WEIR_OK;
-    } else if (refusal.status != WEIR_OK && !blas_trimmed) {
-      weir_unlock();
-      trim_blas(self->place);
-      weir_lock();
-      blas_trimmed = true;
-      refusal.status = WEIR_OK;
-    } else if (busy > 0) {
-      await_progress(since);
-    } else {
-      return exhausted(self, size, refusal.status ? refusal.message : "the rest is still busy");
-    }
+    weir_status status = obtain(heap, more, out);
+    if (status != WEIR_ERROR_NO_MEMORY) return status;
+    /* The system has refused. It is asked again for as long as released memory comes free. */
+    if (!ask.may_wait || (was_refused && !await_memory(heap, &since)))
+      return exhausted(heap, ask.size, weir_last_error());
+    free_spare_memory(heap);
+    was_refused = true;
   }
+  return WEIR_OK;
+}
+
+static void note_peaks(weir_heap *heap) {
+  heap->most_live = larger(heap->most_live, heap->live);
+  heap->peak = larger(heap->peak, heap->in_use + weir_heap_cached(heap));
+}
+
+static weir_status allocate_buffer(weir_place place, size_t size, const weir_stream *first_user,
+                                   bool may_wait, weir_buffer **out) {
+  WEIR_TRY(weir_blocks_start(place));
+  /* Work on a CPU stream changes a buffer's damage as it runs, so its buffers must be idle. */
+  const weir_timeline *user = weir_is_cuda_stream(first_user) ? first_user->timeline : NULL;
+  weir_buffer *buffer = NULL;
+  weir_lock();
+  weir_heap *heap = weir_heap_get(place);
+  /* Small tensors count with their rounding, or enough of them would be over the bound by
+   * themselves. */
+  size_t live_bytes = !may_wait ? 0 : size < 4 * WEIR_KIB ? weir_block_capacity(place, size) : size;
+  heap->allocations++;
+  weir_status status = allocate(heap, (request){size, live_bytes, user, may_wait}, &buffer);
+  if (status == WEIR_OK) heap->live += live_bytes;
+  note_peaks(heap);
+  weir_unlock();
+  WEIR_TRY(status);
+  buffer->size = size;
+  buffer->live_bytes = live_bytes;
+  *out = buffer;
+  return WEIR_OK;
 }
 
 weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_stream *first_user,
                                  weir_buffer **out) {
-  WEIR_TRY(weir_place_start(place));
   weir_buffers_collect();
-  /* Work on a CPU stream changes a buffer's damage as it runs, so its buffers must be idle. */
-  const weir_timeline *user = weir_is_cuda_stream(first_user) ? first_user->timeline : NULL;
-  weir_buffer *buffer = NULL;
-  heap *self = lock_heap(place);
-  weir_status status = allocate(self, size, user, &buffer);
-  self->most_in_use = larger(self->most_in_use, self->in_use);
-  weir_unlock();
-  WEIR_TRY(status);
-  buffer->size = size;
-  *out = buffer;
-  return WEIR_OK;
+  return allocate_buffer(place, size, first_user, true, out);
 }
 
-weir_status weir_device_cache_yield(int device) {
-  int busy;
-  evict(lock_heap(weir_cuda(device)), SIZE_MAX, INT64_MAX, &busy);
-  weir_unlock();
-  return weir_blocks_trim(device);
+weir_status weir_buffer_try_allocate(weir_place place, size_t size, const weir_stream *first_user,
+                                     weir_buffer **out) {
+  return allocate_buffer(place, size, first_user, false, out);
 }
 
-weir_status weir_memory_get_stats(weir_place place, weir_memory_stats *stats) {
-  WEIR_NOT_NULL(stats);
-  WEIR_TRY(weir_place_start(place));
-  weir_buffers_collect();
-  const heap *self = lock_heap(place);
-  size_t staging = place.kind == WEIR_PLACE_PINNED ? weir_staging_bytes() : 0;
-  weir_memory_stats now = {sizeof now, self->in_use, self->cache.bytes,
-                           self->peak, self->limit,  staging};
+void weir_buffer_count_import(weir_buffer *buffer) {
+  buffer->is_counted = true;
+  buffer->live_bytes = buffer->size;
+  weir_lock();
+  weir_heap *heap = weir_heap_get(buffer->place);
+  demand more = {buffer->size, buffer->size};
+  for (int64_t since = 0; heap->leaving > 0 && is_over_bound(heap, more);) {
+    make_room(heap, more);
+    if (is_over_bound(heap, more) && !await_memory(heap, &since)) break;
+  }
+  heap->imported += buffer->size;
+  heap->live += buffer->size;
+  note_peaks(heap);
   weir_unlock();
-  return weir_struct_write("weir_memory_stats", &now, WEIR_SIZE_THROUGH(weir_memory_stats, staging),
-                           sizeof now, stats);
 }
 
-weir_status weir_memory_set_limit(weir_place place, size_t bytes) {
-  WEIR_TRY(weir_place_start(place));
-  lock_heap(place)->limit = bytes;
+void weir_device_free_spare_memory(int device) {
+  weir_lock();
+  weir_heaps_poll(INT32_MAX);
+  free_spare_memory(weir_heap_get(weir_cuda(device)));
   weir_unlock();
-  return WEIR_OK;
-}
-
-weir_status weir_memory_trim(weir_place place) {
-  WEIR_TRY(weir_place_start(place));
-  WEIR_TRY(weir_may_wait_for("the work on cached memory"));
-  weir_buffers_collect();
-  int64_t since = weir_now();
-  heap *self = lock_heap(place);
-  for (int busy; evict(self, SIZE_MAX, since, &busy), busy > 0;) await_progress(since);
-  self->peak = held(self);
-  self->most_in_use = self->in_use;
-  self->regretted = 0;
-  weir_cache_recall(&self->cache, weir_block_capacity(place, 0), SIZE_MAX);
-  weir_unlock();
-  if (place.kind == WEIR_PLACE_PINNED) weir_staging_trim();
-  if (!weir_is_gpu(place)) return WEIR_OK;
-  trim_blas(place);
-  return weir_blocks_trim(place.device);
 }

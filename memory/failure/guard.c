@@ -7,7 +7,7 @@
  * and a map or an export refuses damage even where it would write. */
 static weir_status check_inputs(const weir_work *work) {
   WEIR_TRY(weir_losses_check(work));
-  if (work->kind == WEIR_WORK_COPY || work->kind == WEIR_WORK_ORDER) return WEIR_OK;
+  if (work->kind == WEIR_WORK_COPY) return WEIR_OK;
   return weir_damage_check(work->accesses.items, work->accesses.count,
                            work->kind == WEIR_WORK_OBSERVE);
 }
@@ -15,7 +15,7 @@ static weir_status check_inputs(const weir_work *work) {
 static weir_outcome run_body(weir_work *work, weir_status inputs) {
   if (inputs != WEIR_OK)
     return weir_work_changes_data(work) ? weir_ran(inputs) : weir_refused(inputs);
-  return work->body ? work->body(work, work->state) : weir_ran(WEIR_OK);
+  return work->body(work, work->state);
 }
 
 /* Damages or heals the outputs, and leaves any failure for the stream's next synchronize. */

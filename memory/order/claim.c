@@ -8,8 +8,10 @@ static weir_status find_rival(const weir_work *work, bool *found) {
   *found = false;
   WEIR_EACH (access, &work->accesses) {
     const weir_buffer *buffer = access->buffer;
-    if (buffer->place.kind != WEIR_PLACE_CPU && !weir_driver_usable())
-      return weir_place_check(buffer->place);
+    /* A forked child sees its parent's pinned memory, but a write would reach the parent too. */
+    bool needs_cuda =
+        weir_is_gpu(buffer->place) || (buffer->place.kind == WEIR_PLACE_PINNED && access->writes);
+    if (needs_cuda && !weir_driver_usable()) return weir_place_check(buffer->place);
     if (!LIST_EMPTY(&buffer->claims) && buffer->claim_generation != weir_generation)
       return WEIR_FAIL(WEIR_ERROR_STATE, "another thread was using this tensor at the fork");
     const weir_access *claim;
@@ -24,7 +26,6 @@ static weir_status await_turn(const weir_work *work) {
   for (bool found;;) {
     WEIR_TRY(find_rival(work, &found));
     if (!found) return WEIR_OK;
-    if (work->kind == WEIR_WORK_ORDER) return WEIR_FAIL(WEIR_ERROR_STATE, "the tensor is in use");
     WEIR_TRY(weir_may_wait_for("a call that is using the same tensor"));
     sleepers++;
     weir_sleep();
@@ -83,8 +84,10 @@ weir_status weir_work_claim(weir_work *work) {
 
 void weir_work_unclaim(weir_work *work, const weir_mark *end) {
   const weir_pending_list *long_list = NULL;
+  struct weir_share_list ended = {NULL};
   weir_lock();
   WEIR_EACH (access, &work->accesses) {
+    if (end && !LIST_EMPTY(&access->buffer->shares)) weir_outside_end(work, access->buffer, &ended);
     unclaim(access);
     if (!end) continue;
     weir_pending_entry entry = {access->range, is_host_part(work, access) ? (weir_mark){0} : *end,
@@ -96,5 +99,6 @@ void weir_work_unclaim(weir_work *work, const weir_mark *end) {
     weir_buffer_occupy(scratch, *end);
   if (sleepers > 0) weir_wake_all();
   weir_unlock();
+  if (!LIST_EMPTY(&ended)) weir_shares_free(&ended);
   if (long_list) weir_pending_poll(long_list);
 }

@@ -8,11 +8,10 @@
 /* Tells whether outside code on the host can touch the access's bytes. Needs the library's lock. */
 bool weir_outside_host_shares(const weir_access *access);
 
-/* Adds the outside stream that shares the access's memory to the claim. Needs the library's lock.
- */
+/* Adds the parties that share the access's memory to the claim. Needs the library's lock. */
 weir_status weir_outside_find(weir_work *work, const weir_access *access);
 
-/* Makes the work's stream wait for what the outside streams have queued, or defers that. */
+/* Finds the parties' streams, and makes the work wait for what they have queued, or defers that. */
 weir_status weir_outside_begin(weir_work *work);
 
 /* Tells a body that can overlap with outside code that its stream has not waited for that code,
@@ -25,5 +24,9 @@ weir_status weir_outside_wait_for(weir_work *work, weir_stream *stream);
 
 /* Makes the outside streams wait until the work has finished with their memory. */
 void weir_outside_hold_until(const weir_work *work, weir_mark end);
+
+/* Notes in a buffer's shares what the work has waited for. Needs the library's lock. Shares that
+ * are over move to `ended`, for the caller to free. */
+void weir_outside_end(const weir_work *work, weir_buffer *buffer, struct weir_share_list *ended);
 
 #endif

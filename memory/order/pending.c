@@ -62,12 +62,12 @@ void weir_pending_poll(const weir_pending_list *list) {
         if (marks[later].timeline == marks[i].timeline) marks[later] = (weir_mark){0};
 }
 
-weir_mark weir_pending_unfinished(const weir_pending_list *list, const weir_timeline *except) {
-  for (int i = list->count - 1; i >= 0; i--) {
-    weir_mark mark = list->items[i].mark;
-    if (mark.timeline != except && weir_mark_progress(mark) == WEIR_PENDING) return mark;
-  }
-  return (weir_mark){0};
+weir_mark weir_pending_prune(weir_pending_list *list) {
+  int kept = 0;
+  WEIR_EACH (entry, list)
+    if (weir_mark_progress(entry->mark) == WEIR_PENDING) list->items[kept++] = *entry;
+  list->count = kept;
+  return kept > 0 ? list->items[kept - 1].mark : (weir_mark){0};
 }
 
 weir_mark weir_pending_on_cpu(const weir_pending_list *list) {
@@ -76,13 +76,6 @@ weir_mark weir_pending_on_cpu(const weir_pending_list *list) {
         weir_mark_progress(entry->mark) == WEIR_PENDING)
       return entry->mark;
   return (weir_mark){0};
-}
-
-void weir_pending_drop_lost(weir_pending_list *list) {
-  int kept = 0;
-  WEIR_EACH (entry, list)
-    if (weir_mark_progress(entry->mark) != WEIR_LOST) list->items[kept++] = *entry;
-  list->count = kept;
 }
 
 weir_status weir_marks_add(weir_marks *marks, weir_mark mark) {

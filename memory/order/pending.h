@@ -24,14 +24,11 @@ bool weir_pending_add(weir_pending_list *list, weir_pending_entry entry);
 /* Asks the driver which of the oldest entries are done. It is called without the lock. */
 void weir_pending_poll(const weir_pending_list *list);
 
-/* Returns a step that is not known to be over and is not on `except`, or else the zero mark. */
-weir_mark weir_pending_unfinished(const weir_pending_list *list, const weir_timeline *except);
+/* Drops the entries that are done or lost, and returns the mark of the latest that is left. */
+weir_mark weir_pending_prune(weir_pending_list *list);
 
 /* Returns a step that is still pending on a CPU stream, or else the zero mark. */
 weir_mark weir_pending_on_cpu(const weir_pending_list *list);
-
-/* Drops the entries whose work will never finish. */
-void weir_pending_drop_lost(weir_pending_list *list);
 
 /* A set of marks that keeps only the latest one of each timeline. It needs no lock. */
 typedef WEIR_ARRAY(weir_mark, 4) weir_marks;

@@ -28,7 +28,6 @@ static weir_outcome refuse(weir_work *work, weir_status status) {
 
 static weir_outcome run_on_gpu(weir_work *work) {
   weir_status status = wait_for_conflicts(work, work->stream);
-  if (status == WEIR_OK) status = weir_outside_begin(work);
   if (status != WEIR_OK) return refuse(work, status);
 
   weir_outcome outcome = weir_guard_run(work);
@@ -111,6 +110,8 @@ static bool can_start_now(const weir_work *work) {
 }
 
 static weir_outcome run_claimed(weir_work *work) {
+  weir_status status = weir_outside_begin(work);
+  if (status != WEIR_OK) return refuse(work, status);
   if (weir_is_cuda_stream(work->stream)) return run_on_gpu(work);
   bool is_now = !work->stream || work->claim->must_finish || (work->brief && can_start_now(work));
   return is_now ? run_here(work) : enqueue(work);
@@ -120,24 +121,28 @@ weir_outcome weir_work_run(weir_work *work) {
   weir_claim claim;
   WEIR_ARRAY_INIT(&claim.waits);
   WEIR_ARRAY_INIT(&claim.sources);
-  WEIR_ARRAY_INIT(&claim.outside);
-  claim.outside_is_deferred = claim.must_finish = false;
+  WEIR_ARRAY_INIT(&claim.parties);
+  claim.shares_pinned = claim.settles = claim.outside_is_deferred = claim.has_met_outside =
+      claim.must_finish = false;
   claim.is_seen = !work->stream;
   work->claim = &claim;
   weir_status status = weir_work_claim(work);
   weir_outcome outcome = status == WEIR_OK ? run_claimed(work) : weir_refused(status);
   work->claim = NULL;
-  WEIR_EACH (stream, &claim.outside) weir_stream_release(*stream);
+  WEIR_EACH (party, &claim.parties) weir_stream_release(party->home);
   WEIR_ARRAY_FREE(&claim.waits);
   WEIR_ARRAY_FREE(&claim.sources);
-  WEIR_ARRAY_FREE(&claim.outside);
+  WEIR_ARRAY_FREE(&claim.parties);
   return outcome;
 }
 
 weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out) {
   weir_stream *stream = work->stream;
   weir_buffer *buffer;
-  WEIR_TRY(weir_buffer_allocate(stream->place, bytes, stream, &buffer));
+  /* No one waits for the memory of outside code's graph, so that must be idle. */
+  bool is_foreign_capture = work->owner && work->owner->is_capturing;
+  WEIR_TRY(weir_buffer_allocate(stream->place, bytes < 256 ? 256 : bytes,
+                                is_foreign_capture ? NULL : stream, &buffer));
   weir_status status =
       WEIR_ARRAY_RESERVE(&buffer->pending, 1); /* No other thread has the buffer. */
   /* In a capture the graph takes the buffer over, and each replay does the waiting. */

@@ -8,13 +8,12 @@
 
 #include <weir/context.h>
 
-#include "buffer.h"
+#include "share/share.h"
 
 typedef enum weir_work_kind {
   WEIR_WORK_COPY,    /* Copies, or the replay of a graph. */
   WEIR_WORK_KERNEL,  /* An op. */
   WEIR_WORK_OBSERVE, /* A map or an export, which hands data over and changes none. */
-  WEIR_WORK_ORDER,   /* The end of an export, which is refused rather than wait for a claim. */
 } weir_work_kind;
 
 typedef enum weir_effect {
@@ -54,17 +53,35 @@ struct weir_work {
   weir_context *context; /* If this is set, it is kept alive for the body. */
   bool brief;            /* It takes less time than waking a CPU stream's thread. */
   bool can_overlap; /* The body can wait for outside code itself. See weir_outside_is_deferred. */
+  const weir_owner
+      *owner; /* If this is set, the call has already asked one library for its stream. */
 
   struct weir_claim *claim; /* This is set while the work runs. */
   weir_buffer *scratch;     /* This lists what weir_work_scratch gave the body. */
 };
 
+/* A party is outside code whose GPU work must be kept in order with a piece of work. */
+typedef struct weir_party {
+  enum { WEIR_PARTY_FENCE, WEIR_PARTY_HOME, WEIR_PARTY_CURRENT, WEIR_PARTY_PREVIOUS } kind;
+  int device;           /* This is -1 for pinned memory, until each GPU in use has its own party. */
+  weir_library library; /* A current stream is this library's. */
+  void *handle;
+  bool is_live;      /* It still has the memory, and hasn't merely left work behind. */
+  bool is_held;      /* Its later work must wait for this work. */
+  weir_stream *home; /* This is retained. */
+  weir_stream
+      *stream; /* This is found after the claim, and stays NULL if there is nothing to wait for. */
+  weir_mark mark; /* The work has waited for the stream up to here. */
+} weir_party;
+
 /* What the claim finds out about a piece of work. */
 typedef struct weir_claim {
   weir_marks waits;   /* The pending work that conflicts with it. */
   weir_marks sources; /* The pending work that supplies its data. See failure/losses.h. */
-  WEIR_ARRAY(weir_stream *, 2) outside; /* The streams of outside code that share its memory. */
-  bool outside_is_deferred;
+  WEIR_ARRAY(weir_party, 4) parties;
+  bool shares_pinned; /* Some party shares pinned memory with it. */
+  bool settles;       /* Some party is there only for exports that have ended. */
+  bool outside_is_deferred, has_met_outside;
   bool must_finish; /* Outside code can touch its host memory, so the call waits for the result. */
   bool is_seen;     /* The caller or outside code gets its result without asking weir again. */
 } weir_claim;

@@ -23,7 +23,7 @@ static void enter_child(void) {
 }
 
 /* The lock is held across a fork, so that the child never sees shared state half changed. */
-__attribute__((constructor)) static void watch_forks(void) {
+__attribute__((constructor(101))) static void watch_forks(void) {
   pthread_atfork(weir_lock, weir_unlock, enter_child);
 }
 

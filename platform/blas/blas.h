@@ -9,7 +9,7 @@
  * current. */
 weir_status weir_blas_handle(const weir_stream *stream, void **handle);
 
-/* Destroys the handles that no stream uses any more, which waits for the device. */
+/* Frees the workspaces of the handles that no stream uses any more. */
 void weir_blas_trim(int device);
 
 typedef enum weir_gemm_type {
@@ -41,7 +41,6 @@ weir_status weir_cublas_load(void);
 weir_status weir_cublas_create(int device, void **handle);
 weir_status weir_cublas_bind(void *handle, void *stream, void *workspace, size_t bytes);
 weir_status weir_cublas_gemm(void *handle, const weir_gemm *gemm);
-void weir_cublas_destroy(void *handle);
 
 /* OpenBLAS has float32 and float64 only. The product is done on return. */
 weir_status weir_openblas_load(void);

@@ -12,7 +12,6 @@
 
 static struct {
   __typeof__(cublasCreate_v2) *create;
-  __typeof__(cublasDestroy_v2) *destroy;
   __typeof__(cublasSetStream_v2) *set_stream;
   __typeof__(cublasSetWorkspace_v2) *set_workspace;
   __typeof__(cublasSetPointerMode_v2) *set_pointer_mode;
@@ -36,7 +35,6 @@ static const char *choose_file(void) {
 static void load(void) {
   const weir_symbol symbols[] = {
       {"cublasCreate_v2", &cublas.create},
-      {"cublasDestroy_v2", &cublas.destroy},
       {"cublasSetStream_v2", &cublas.set_stream},
       {"cublasSetWorkspace_v2", &cublas.set_workspace},
       {"cublasSetPointerMode_v2", &cublas.set_pointer_mode},
@@ -71,8 +69,6 @@ weir_status weir_cublas_create(int device, void **handle) {
   *handle = created;
   return WEIR_OK;
 }
-
-void weir_cublas_destroy(void *handle) { cublas.destroy(handle); }
 
 weir_status weir_cublas_bind(void *handle, void *stream, void *workspace, size_t bytes) {
   /* Setting the stream resets the workspace, so it comes first. */

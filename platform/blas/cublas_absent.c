@@ -20,5 +20,3 @@ weir_status weir_cublas_gemm(void *handle, const weir_gemm *gemm) {
   (void)handle, (void)gemm;
   return weir_cublas_load();
 }
-
-void weir_cublas_destroy(void *handle) { (void)handle; }

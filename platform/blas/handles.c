@@ -1,5 +1,6 @@
-/* Keeps cuBLAS handles, which are slow to make and stall the device when destroyed. A handle serves
- * one timeline, and passes to another once that one is closed and its work is done. */
+/* Keeps cuBLAS handles. They are slow to make, and destroying one would invalidate any capture on
+ * its GPU, so they stay. A handle serves one timeline, and passes to another once that one is
+ * closed and its work is done. */
 #include <stdlib.h>
 
 #include "blas.h"
@@ -45,19 +46,18 @@ static entry *take(int device, const weir_timeline *timeline) {
   return item;
 }
 
-static void destroy(int device, entry *item) {
-  void *service = weir_device_get(device)->service->handle;
-  if (item->handle) weir_cublas_destroy(item->handle);
-  if (item->workspace) weir_ignore(weir_driver.free(device, service, item->workspace));
-  free(item);
+static void keep(int device, entry *item) {
+  weir_lock();
+  item->next = entries[device];
+  entries[device] = item;
+  weir_unlock();
 }
 
 static weir_status equip(int device, entry *item) {
-  void *service = weir_device_get(device)->service->handle;
   WEIR_TRY(weir_cublas_load());
-  WEIR_TRY(weir_driver.allocate(device, service, WORKSPACE_BYTES, &item->workspace));
-  WEIR_TRY(weir_driver.stream_synchronize(device, service));
-  return weir_cublas_create(device, &item->handle);
+  if (!item->workspace)
+    WEIR_TRY(weir_driver.allocate(device, WEIR_PLACE_CUDA, WORKSPACE_BYTES, &item->workspace));
+  return item->handle ? WEIR_OK : weir_cublas_create(device, &item->handle);
 }
 
 weir_status weir_blas_handle(const weir_stream *stream, void **handle) {
@@ -66,23 +66,23 @@ weir_status weir_blas_handle(const weir_stream *stream, void **handle) {
   if (!item) item = take(device, NULL);
   if (!item) item = calloc(1, sizeof *item);
   if (!item) return WEIR_OUT_OF_MEMORY("a cuBLAS handle");
-  weir_status status = item->handle ? WEIR_OK : equip(device, item);
-  if (status != WEIR_OK) {
-    destroy(device, item);
-    return status;
-  }
-  weir_lock();
+  weir_status status = equip(device, item);
   item->timeline = stream->timeline;
-  item->next = entries[device];
-  entries[device] = item;
-  weir_unlock();
+  keep(device, item);
+  WEIR_TRY(status);
   *handle = item->handle;
   return weir_cublas_bind(item->handle, stream->handle, item->workspace, WORKSPACE_BYTES);
 }
 
 void weir_blas_trim(int device) {
-  void *previous;
-  if (weir_driver.enter(device, &previous) != WEIR_OK) return;
-  for (entry *item; (item = take(device, NULL));) destroy(device, item);
-  weir_driver.leave(device, previous);
+  entry *spares = NULL;
+  for (entry *item; (item = take(device, NULL)); spares = item) {
+    if (item->workspace) weir_ignore(weir_driver.free(device, WEIR_PLACE_CUDA, item->workspace));
+    item->workspace = NULL;
+    item->next = spares;
+  }
+  for (entry *next; spares; spares = next) {
+    next = spares->next;
+    keep(device, spares);
+  }
 }

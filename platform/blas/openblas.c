@@ -4,6 +4,7 @@
  * in flight. So products pass through a gate, which those two close first. */
 #include "base/base.h"
 #include "blas.h"
+#include "stream/timeline.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -34,6 +35,11 @@ static atomic_bool exiting;
 
 static void close_gate(void) { pthread_rwlock_wrlock(&gate); }
 static void open_gate(void) { pthread_rwlock_unlock(&gate); }
+static void close_for_fork(void) {
+  weir_timelines_before_fork(); /* Queued products need the gate open to finish. */
+  close_gate();
+}
+
 static void renew_gate(void) { gate = (pthread_rwlock_t)OPEN_GATE; }
 
 static void finish(void) {
@@ -55,7 +61,7 @@ static weir_status open_library(void) {
   belongs_to_application = dlopen(file, RTLD_LAZY | RTLD_NOLOAD) != NULL;
   WEIR_TRY(weir_blas_open("OpenBLAS", "WEIR_OPENBLAS", file, symbols));
   /* Handlers that are added later run earlier, so these come before OpenBLAS's own. */
-  if (pthread_atfork(close_gate, open_gate, renew_gate) != 0 || atexit(finish) != 0)
+  if (pthread_atfork(close_for_fork, open_gate, renew_gate) != 0 || atexit(finish) != 0)
     return WEIR_OUT_OF_MEMORY("the fork and exit handlers of OpenBLAS");
   return WEIR_OK;
 }

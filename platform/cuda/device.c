@@ -47,11 +47,8 @@ static weir_status start(weir_place place) {
   for (const weir_kernel_list *list = preloads; list; list = list->next)
     for (size_t i = 0; i < list->count; i++)
       WEIR_TRY(weir_driver.load(place.device, list->kernels[i]));
-  if (!device->fence)
-    WEIR_TRY(weir_stream_make(WEIR_STREAM_FENCE, place, WEIR_PRIORITY_NORMAL, WEIR_WHOLE_DEVICE,
-                              &device->fence));
-  WEIR_TRY(
-      weir_stream_make(WEIR_STREAM_OWNED, place, WEIR_PRIORITY_NORMAL, NULL, &device->service));
+  WEIR_TRY(weir_stream_make(WEIR_STREAM_FENCE, place, WEIR_PRIORITY_NORMAL, WEIR_WHOLE_DEVICE,
+                            &device->fence));
   started[place.device] = true;
   return WEIR_OK;
 }
@@ -68,10 +65,31 @@ weir_status weir_place_start(weir_place place) {
 weir_device *weir_device_get(int device) { return &devices[device]; }
 
 weir_status weir_device_any(int *device) {
-  *device = weir_driver.current() % WEIR_MAX_DEVICES;
+  *device = device_count == 1 ? 0 : weir_driver.current() % WEIR_MAX_DEVICES;
   for (int i = 0; i < device_count && !started[*device]; i++)
     if (started[i]) *device = i;
   return weir_place_start(weir_cuda(*device));
+}
+
+weir_status weir_devices_in_use(uint64_t *set) {
+  *set = 0;
+  for (int device = 0; device < device_count; device++) {
+    if (!started[device] && !weir_driver.is_active(device)) continue;
+    WEIR_TRY(weir_place_start(weir_cuda(device)));
+    *set |= (uint64_t)1 << device;
+  }
+  return WEIR_OK;
+}
+
+weir_status weir_place_of(const void *data, size_t bytes, weir_place *out) {
+  WEIR_NOT_NULL(out);
+  int count, device;
+  if (bytes == 0 || weir_device_discover(&count) != WEIR_OK) {
+    *out = weir_cpu();
+    return WEIR_OK;
+  }
+  WEIR_TRY(weir_device_any(&device));
+  return weir_driver.locate(device, data, bytes, out);
 }
 
 weir_status weir_device_can_reach(int device, int peer, bool *reachable) {

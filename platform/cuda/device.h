@@ -4,12 +4,14 @@
 
 #include "base/process.h"
 #include "driver.h"
+#include "stream/timeline.h"
 
 typedef struct weir_device {
   weir_device_info info;
-  weir_stream *service; /* It only allocates and frees, and so never stalls. */
-  weir_stream *fence;   /* It stands for every stream of the device. */
-  atomic_int captures;  /* Counts weir's open captures, which a fence would invalidate. */
+  weir_stream *fence; /* It stands for every stream of the device. */
+  weir_mark
+      fenced_until; /* The latest fence holds work up until then. The library's lock guards it. */
+  atomic_int captures; /* Counts weir's open captures, which a fence would invalidate. */
 } weir_device;
 
 static inline bool weir_is_gpu(weir_place place) { return place.kind == WEIR_PLACE_CUDA; }
@@ -29,6 +31,9 @@ weir_device *weir_device_get(int device);
 /* Picks a GPU for calls that can use any: the caller's current one, unless only another has been
  * started. No GPU then pays for a CUDA context that the program has no use for. */
 weir_status weir_device_any(int *device);
+
+/* Gives the set of GPUs that any code in the process uses, one bit for each, and starts them. */
+weir_status weir_devices_in_use(uint64_t *set);
 
 /* The first tells whether kernels on `device` could reach `peer`'s pool. The second lets them. */
 weir_status weir_device_can_reach(int device, int peer, bool *reachable);

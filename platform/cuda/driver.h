@@ -4,8 +4,8 @@
  * Every entry is thread-safe, leaves the caller's current device as it was, and leaves other
  * threads' captures valid, except for work on WEIR_WHOLE_DEVICE and `synchronize`. Failures set the
  * thread's message: WEIR_ERROR_DEVICE_LOST if sticky, WEIR_ERROR_NO_MEMORY, or WEIR_ERROR_CUDA.
- * No entry is called before `count` succeeds, and `device` is in range and, except for `start`,
- * started. */
+ * No entry is called before `count` succeeds, and `device` is in range and, except for `start`
+ * and `is_active`, started. */
 #ifndef WEIR_DRIVER_H
 #define WEIR_DRIVER_H
 
@@ -18,6 +18,10 @@
 typedef struct weir_device_info {
   size_t memory;
   int multiprocessors;
+  int host_node;             /* The NUMA node that is nearest to the GPU, or -1. */
+  bool has_pool;             /* Its memory comes from a pool. */
+  bool reaches_pinned_pages; /* Its kernels can use pages that `pin` locked, at their host address.
+                              */
 } weir_device_info;
 
 typedef struct weir_launch {
@@ -27,7 +31,8 @@ typedef struct weir_launch {
   const void *argument;
 } weir_launch;
 
-/* `rows` runs of `width` bytes, each side in pinned or device memory. With several rows, both
+/* `rows` runs of `width` bytes, each side in device memory or in pinned memory, which may have been
+ * registered in several pieces. With several rows, both
  * pitches are at least `width` and below 2^31. */
 typedef struct weir_dma {
   void *dst;
@@ -49,14 +54,21 @@ typedef struct weir_driver_table {
   /* `connect` lets work on `device` reach the pool of `peer`, if `can_reach` said that it can. */
   weir_status (*can_reach)(int device, int peer, bool *reachable);
   weir_status (*connect)(int device, int peer);
-  /* Where an address lives. Memory that CUDA doesn't know is at the CPU place. */
-  weir_status (*locate)(int device, const void *address, weir_place *place);
+  /* Tells whether any code in the process uses the device, which need not be started. */
+  bool (*is_active)(int device);
+  /* Waits for all that is queued on the device. Unlike `synchronize`, this leaves captures valid,
+   * but it holds up every thread's launches meanwhile. */
+  weir_status (*drain)(int device);
+  /* Gives the place of a range: the CPU, unless all of it is pinned or all of it is on one GPU. */
+  weir_status (*locate)(int device, const void *data, size_t bytes, weir_place *place);
 
   weir_status (*stream_create)(int device, weir_priority priority, void **stream);
   void (*stream_destroy)(int device, void *stream);
   /* Fails with WEIR_ERROR_INVALID unless an outside stream belongs to `device`. */
   weir_status (*stream_check)(int device, void *stream);
   weir_status (*stream_capturing)(int device, void *stream, bool *capturing);
+  /* Gives a number that no other stream has had. It invalidates a capture on the stream. */
+  weir_status (*stream_identify)(int device, void *stream, uint64_t *id);
   weir_status (*stream_query)(int device, void *stream, bool *done);
   weir_status (*stream_synchronize)(int device, void *stream);
   weir_status (*stream_wait)(int device, void *stream, void *event); /* of any device */
@@ -70,11 +82,19 @@ typedef struct weir_driver_table {
   weir_status (*event_export)(int device, void *event, weir_event_handle *handle);
   weir_status (*event_import)(int device, const weir_event_handle *handle, void **event);
 
-  /* Stream-ordered memory from weir's pool, aligned to 256. `trim` returns to the system what was
-   * freed on streams that have since been synchronized. */
-  weir_status (*allocate)(int device, void *stream, size_t bytes, void **data);
-  weir_status (*free)(int device, void *stream, void *data);
-  weir_status (*trim)(int device);
+  /* Readies pinned memory on the device's NUMA node, and tells whether it comes from a pool. It is
+   * called for one device, which then serves all calls about pinned memory. */
+  weir_status (*start_pinned)(int device, bool *has_pool);
+  /* These serve device or pinned memory, aligned to 256. New memory is usable at once, and only
+   * idle memory is freed. A pool keeps what is freed for `allocate`, and a device's pool gives it
+   * up when anyone else runs short. That doesn't happen to what is freed behind an unfinished
+   * fence. Without a pool, `free` waits as `drain` does. Pinned memory stays readable in a forked
+   * child. */
+  weir_status (*allocate)(int device, weir_place_kind kind, size_t bytes, void **data);
+  weir_status (*free)(int device, weir_place_kind kind, void *data);
+  /* The first tells how many unused bytes a pool holds. The second frees all but `keep` of them. */
+  size_t (*pooled)(int device, weir_place_kind kind);
+  weir_status (*trim)(int device, weir_place_kind kind, size_t keep);
   /* Page-locks host memory for every device, at the same address. `unpin` waits for the device. */
   weir_status (*pin)(int device, void *data, size_t bytes);
   weir_status (*unpin)(int device, void *data);
@@ -89,6 +109,8 @@ typedef struct weir_driver_table {
   /* Captures in relaxed mode. `capture_end` always ends the capture, and instantiates the graph. */
   weir_status (*capture_begin)(int device, void *stream);
   weir_status (*capture_end)(int device, void *stream, void **graph);
+  /* Calls `release`, which must not use CUDA, once the graph that `stream` is capturing is gone. */
+  weir_status (*capture_attach)(int device, void *stream, void (*release)(void *), void *argument);
   weir_status (*graph_launch)(int device, void *stream, void *graph);
   void (*graph_destroy)(int device, void *graph); /* queued launches still run */
 } weir_driver_table;

@@ -1,26 +1,10 @@
-/* The driver table over the CUDA runtime. */
-#include <cuda.h>
-#include <cuda_runtime_api.h>
+/* Fills the driver table with the CUDA runtime's devices, streams, events and graphs. */
+#include "runtime.h"
+
 #include <string.h>
 
-#include "base/base.h"
-#include "driver.h"
-
-/* Driver calls that the runtime lacks. Linking libcuda would stop programs without a driver. */
-static struct {
-  CUresult (*device_get)(CUdevice *, int);
-  CUresult (*retain_primary)(CUcontext *, CUdevice);
-  CUresult (*get_current)(CUcontext *);
-  CUresult (*set_current)(CUcontext);
-  CUresult (*record_all)(CUcontext, CUevent);
-  CUresult (*wait_all)(CUcontext, CUevent);
-  CUresult (*set_16)(CUdeviceptr, unsigned short, size_t, CUstream);
-  CUresult (*set_32)(CUdeviceptr, unsigned, size_t, CUstream);
-  CUresult (*stream_context)(CUstream, CUcontext *);
-} cu;
-
+struct weir_cu weir_cu;
 static CUcontext contexts[WEIR_MAX_DEVICES];
-static cudaMemPool_t pools[WEIR_MAX_DEVICES];
 
 static bool is_sticky(cudaError_t error) {
   return error == cudaErrorIllegalAddress || error == cudaErrorLaunchTimeout ||
@@ -31,7 +15,7 @@ static bool is_sticky(cudaError_t error) {
 }
 
 /* Driver and runtime errors share their numbers. */
-static weir_status translate(int result, int device, const char *call) {
+weir_status weir_cuda_translate(int result, int device, const char *call) {
   cudaError_t error = (cudaError_t)result;
   if (error == cudaSuccess) return WEIR_OK;
   (void)cudaGetLastError(); /* An application that shares this runtime must not find it. */
@@ -43,50 +27,34 @@ static weir_status translate(int result, int device, const char *call) {
 }
 
 /* cudaSetDevice is avoided because it would make a context on the device that it returns to. */
-static weir_status switch_to(int device, CUcontext *previous) {
-  CUresult result = cu.get_current(previous);
+weir_status weir_cuda_switch_to(int device, CUcontext *previous) {
+  CUresult result = weir_cu.get_current(previous);
   if (result == CUDA_SUCCESS && *previous != contexts[device])
-    result = cu.set_current(contexts[device]);
-  return translate((int)result, device, "cuCtxSetCurrent");
+    result = weir_cu.set_current(contexts[device]);
+  return weir_cuda_translate((int)result, device, "cuCtxSetCurrent");
 }
 
-static void switch_back(int device, CUcontext previous) {
-  if (previous != contexts[device]) cu.set_current(previous);
+void weir_cuda_switch_back(int device, CUcontext previous) {
+  if (previous != contexts[device]) weir_cu.set_current(previous);
 }
 
 /* Also relaxes the capture mode: otherwise allocations and queries would invalidate other threads'
  * captures. The old mode travels in the low bits of the old context's address. */
-static weir_status enter(int device, void **previous) {
+weir_status weir_cuda_enter(int device, void **previous) {
   CUcontext context = NULL;
-  WEIR_TRY(switch_to(device, &context));
+  WEIR_TRY(weir_cuda_switch_to(device, &context));
   enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
   (void)cudaThreadExchangeStreamCaptureMode(&mode);
   *previous = (void *)((uintptr_t)context | mode);
   return WEIR_OK;
 }
 
-static void leave(int device, void *previous) {
+void weir_cuda_leave(int device, void *previous) {
   enum cudaStreamCaptureMode mode = (uintptr_t)previous & 3;
   CUcontext context = (CUcontext)((uintptr_t)previous - mode);
   (void)cudaThreadExchangeStreamCaptureMode(&mode);
-  switch_back(device, context);
+  weir_cuda_switch_back(device, context);
 }
-
-/* Returns the status of `call`, made with `device` current. */
-#define RETURN_ON_DEVICE(call)                                                                     \
-  CUcontext previous = NULL;                                                                       \
-  WEIR_TRY(switch_to(device, &previous));                                                          \
-  weir_status status = translate((int)(call), device, #call);                                      \
-  switch_back(device, previous);                                                                   \
-  return status
-
-/* Does the same for a call that would otherwise invalidate another thread's capture. */
-#define RETURN_RELAXED(call)                                                                       \
-  void *previous;                                                                                  \
-  WEIR_TRY(enter(device, &previous));                                                              \
-  weir_status status = translate((int)(call), device, #call);                                      \
-  leave(device, previous);                                                                         \
-  return status
 
 static weir_status count(int *found) {
   cudaError_t error = cudaGetDeviceCount(found);
@@ -120,76 +88,40 @@ static weir_status find(const char *name, unsigned version, void *function) {
 }
 
 static weir_status find_driver_calls(void) {
-  if (cu.stream_context) return WEIR_OK;
-  WEIR_TRY(find("cuDeviceGet", 12000, (void *)&cu.device_get));
-  WEIR_TRY(find("cuDevicePrimaryCtxRetain", 12000, (void *)&cu.retain_primary));
-  WEIR_TRY(find("cuCtxGetCurrent", 12000, (void *)&cu.get_current));
-  WEIR_TRY(find("cuCtxSetCurrent", 12000, (void *)&cu.set_current));
-  WEIR_TRY(find("cuCtxRecordEvent", 12050, (void *)&cu.record_all));
-  WEIR_TRY(find("cuCtxWaitEvent", 12050, (void *)&cu.wait_all));
-  WEIR_TRY(find("cuMemsetD16Async", 12000, (void *)&cu.set_16));
-  WEIR_TRY(find("cuMemsetD32Async", 12000, (void *)&cu.set_32));
-  return find("cuStreamGetCtx", 12000, (void *)&cu.stream_context);
-}
-
-static cudaError_t create_pool(int device, weir_device_info *info) {
-  struct cudaMemPoolProps properties = {.allocType = cudaMemAllocationTypePinned,
-                                        .location = {cudaMemLocationTypeDevice, device}};
-  uint64_t keep = UINT64_MAX; /* the default gives memory back at every synchronize */
-  size_t available, total = 0;
-  int multiprocessors = 0;
-  cudaError_t error = pools[device] ? cudaSuccess : cudaMemPoolCreate(&pools[device], &properties);
-  if (!error)
-    error = cudaMemPoolSetAttribute(pools[device], cudaMemPoolAttrReleaseThreshold, &keep);
-  if (!error) error = cudaMemGetInfo(&available, &total);
-  if (!error)
-    error = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
-  if (!error) *info = (weir_device_info){total, multiprocessors};
-  return error;
+  if (weir_cu.stream_context) return WEIR_OK;
+  WEIR_TRY(find("cuDeviceGet", 12000, (void *)&weir_cu.device_get));
+  WEIR_TRY(find("cuDevicePrimaryCtxRetain", 12000, (void *)&weir_cu.retain_primary));
+  WEIR_TRY(find("cuDevicePrimaryCtxGetState", 12000, (void *)&weir_cu.primary_state));
+  WEIR_TRY(find("cuPointerGetAttributes", 12000, (void *)&weir_cu.pointer_attributes));
+  WEIR_TRY(find("cuCtxGetCurrent", 12000, (void *)&weir_cu.get_current));
+  WEIR_TRY(find("cuCtxSetCurrent", 12000, (void *)&weir_cu.set_current));
+  WEIR_TRY(find("cuCtxRecordEvent", 12050, (void *)&weir_cu.record_all));
+  WEIR_TRY(find("cuCtxWaitEvent", 12050, (void *)&weir_cu.wait_all));
+  WEIR_TRY(find("cuMemsetD16Async", 12000, (void *)&weir_cu.set_16));
+  WEIR_TRY(find("cuMemsetD32Async", 12000, (void *)&weir_cu.set_32));
+  return find("cuStreamGetCtx", 12000, (void *)&weir_cu.stream_context);
 }
 
 static weir_status start(int device, weir_device_info *info) {
   WEIR_TRY(find_driver_calls());
   if (!contexts[device]) {
     CUdevice handle;
-    WEIR_TRY(translate((int)cu.device_get(&handle, device), device, "cuDeviceGet"));
-    WEIR_TRY(translate((int)cu.retain_primary(&contexts[device], handle), device,
-                       "cuDevicePrimaryCtxRetain"));
+    WEIR_TRY(weir_cuda_translate((int)weir_cu.device_get(&handle, device), device, "cuDeviceGet"));
+    WEIR_TRY(weir_cuda_translate((int)weir_cu.retain_primary(&contexts[device], handle), device,
+                                 "cuDevicePrimaryCtxRetain"));
   }
-  RETURN_RELAXED(create_pool(device, info));
+  return weir_cuda_start_memory(device, info);
+}
+
+static bool is_active(int device) {
+  CUdevice handle;
+  unsigned flags;
+  int active = 0;
+  return !weir_cu.device_get(&handle, device) && !weir_cu.primary_state(handle, &flags, &active) &&
+         active;
 }
 
 static weir_status synchronize(int device) { RETURN_ON_DEVICE(cudaDeviceSynchronize()); }
-
-static weir_status can_reach(int device, int peer, bool *reachable) {
-  int possible = 0;
-  cudaError_t error = cudaDeviceCanAccessPeer(&possible, device, peer);
-  *reachable = possible;
-  return translate(error, device, "cudaDeviceCanAccessPeer");
-}
-
-static weir_status connect(int device, int peer) {
-  struct cudaMemAccessDesc access = {{cudaMemLocationTypeDevice, device},
-                                     cudaMemAccessFlagsProtReadWrite};
-  RETURN_RELAXED(cudaMemPoolSetAccess(pools[peer], &access, 1));
-}
-
-static cudaError_t locate_pointer(const void *address, weir_place *place) {
-  struct cudaPointerAttributes found;
-  cudaError_t error = cudaPointerGetAttributes(&found, address);
-  if (error) return error;
-  if (found.type == cudaMemoryTypeDevice)
-    *place = weir_cuda(found.device);
-  else if (found.type == cudaMemoryTypeHost && found.devicePointer == address)
-    *place = weir_pinned();
-  else
-    *place = weir_cpu();
-  return cudaSuccess;
-}
-
-static weir_status locate(int device, const void *address, weir_place *place) {
-  RETURN_ON_DEVICE(locate_pointer(address, place));
-}
 
 static weir_status stream_create(int device, weir_priority priority, void **stream) {
   int level = priority == WEIR_PRIORITY_HIGH ? -1000 : 0; /* CUDA clamps it to the highest */
@@ -200,16 +132,16 @@ static weir_status stream_create(int device, weir_priority priority, void **stre
 /* Release has no way to fail, so these drop their errors, and keep the thread's message. */
 #define DESTROY(call)                                                                              \
   void *previous;                                                                                  \
-  if (enter(device, &previous) != WEIR_OK) return;                                                 \
+  if (weir_cuda_enter(device, &previous) != WEIR_OK) return;                                       \
   if ((call) != cudaSuccess) (void)cudaGetLastError();                                             \
-  leave(device, previous)
+  weir_cuda_leave(device, previous)
 
 static void stream_destroy(int device, void *stream) { DESTROY(cudaStreamDestroy(stream)); }
 static void event_destroy(int device, void *event) { DESTROY(cudaEventDestroy(event)); }
 static void graph_destroy(int device, void *graph) { DESTROY(cudaGraphExecDestroy(graph)); }
 
 static weir_status stream_context(int device, void *stream, CUcontext *context) {
-  RETURN_ON_DEVICE(cu.stream_context(stream, context));
+  RETURN_ON_DEVICE(weir_cu.stream_context(stream, context));
 }
 
 static weir_status stream_check(int device, void *stream) {
@@ -230,6 +162,10 @@ static weir_status stream_capturing(int device, void *stream, bool *capturing) {
   RETURN_ON_DEVICE(query_capture(stream, capturing));
 }
 
+static weir_status stream_identify(int device, void *stream, uint64_t *id) {
+  RETURN_ON_DEVICE(cudaStreamGetId(stream, (unsigned long long *)id));
+}
+
 static cudaError_t query(cudaError_t answer, bool *done) {
   if (answer != cudaSuccess && answer != cudaErrorNotReady) return answer;
   *done = answer == cudaSuccess;
@@ -246,7 +182,7 @@ static weir_status stream_synchronize(int device, void *stream) {
 
 static weir_status stream_wait(int device, void *stream, void *event) {
   if (stream == WEIR_WHOLE_DEVICE) {
-    RETURN_ON_DEVICE(cu.wait_all(contexts[device], event));
+    RETURN_ON_DEVICE(weir_cu.wait_all(contexts[device], event));
   }
   RETURN_ON_DEVICE(cudaStreamWaitEvent(stream, event, 0));
 }
@@ -260,7 +196,7 @@ static weir_status event_create(int device, unsigned flags, void **event) {
 
 static weir_status event_record(int device, void *event, void *stream) {
   if (stream == WEIR_WHOLE_DEVICE) {
-    RETURN_ON_DEVICE(cu.record_all(contexts[device], event));
+    RETURN_ON_DEVICE(weir_cu.record_all(contexts[device], event));
   }
   RETURN_ON_DEVICE(cudaEventRecord(event, stream));
 }
@@ -296,33 +232,9 @@ static weir_status event_import(int device, const weir_event_handle *handle, voi
   RETURN_RELAXED(cudaIpcOpenEventHandle((cudaEvent_t *)event, theirs));
 }
 
-static weir_status allocate(int device, void *stream, size_t bytes, void **data) {
-  RETURN_RELAXED(cudaMallocFromPoolAsync(data, bytes, pools[device], stream));
-}
-
-static weir_status deallocate(int device, void *stream, void *data) {
-  RETURN_RELAXED(cudaFreeAsync(data, stream));
-}
-
-static weir_status trim(int device) { RETURN_RELAXED(cudaMemPoolTrimTo(pools[device], 0)); }
-
-static weir_status pin(int device, void *data, size_t bytes) {
-  RETURN_RELAXED(cudaHostRegister(data, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped));
-}
-
-static weir_status unpin(int device, void *data) { RETURN_RELAXED(cudaHostUnregister(data)); }
-
-static weir_status copy(int device, void *stream, const weir_dma *dma) {
-  if (dma->rows == 1) {
-    RETURN_ON_DEVICE(cudaMemcpyAsync(dma->dst, dma->src, dma->width, cudaMemcpyDefault, stream));
-  }
-  RETURN_ON_DEVICE(cudaMemcpy2DAsync(dma->dst, dma->dst_pitch, dma->src, dma->src_pitch, dma->width,
-                                     dma->rows, cudaMemcpyDefault, stream));
-}
-
 static int memset_word(void *stream, void *dst, uint32_t value, size_t bytes) {
-  if (bytes == 4) return (int)cu.set_32((CUdeviceptr)dst, value, 1, stream);
-  if (bytes == 2) return (int)cu.set_16((CUdeviceptr)dst, (unsigned short)value, 1, stream);
+  if (bytes == 4) return (int)weir_cu.set_32((CUdeviceptr)dst, value, 1, stream);
+  if (bytes == 2) return (int)weir_cu.set_16((CUdeviceptr)dst, (unsigned short)value, 1, stream);
   return (int)cudaMemsetAsync(dst, (unsigned char)value, 1, stream);
 }
 
@@ -358,6 +270,25 @@ static weir_status capture_end(int device, void *stream, void **graph) {
   RETURN_RELAXED(instantiate_capture(stream, graph));
 }
 
+static cudaError_t attach_to_graph(void *stream, void (*release)(void *), void *argument) {
+  enum cudaStreamCaptureStatus state;
+  cudaGraph_t graph = NULL;
+  cudaUserObject_t object;
+#if CUDA_VERSION >= 13000
+  cudaError_t error = cudaStreamGetCaptureInfo(stream, &state, NULL, &graph, NULL, NULL, NULL);
+#else
+  cudaError_t error = cudaStreamGetCaptureInfo(stream, &state, NULL, &graph, NULL, NULL);
+#endif
+  if (!error)
+    error = cudaUserObjectCreate(&object, argument, release, 1, cudaUserObjectNoDestructorSync);
+  return error ? error : cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove);
+}
+
+static weir_status capture_attach(int device, void *stream, void (*release)(void *),
+                                  void *argument) {
+  RETURN_RELAXED(attach_to_graph(stream, release, argument));
+}
+
 static weir_status graph_launch(int device, void *stream, void *graph) {
   RETURN_RELAXED(cudaGraphLaunch(graph, stream));
 }
@@ -366,16 +297,19 @@ const weir_driver_table weir_driver = {
     .count = count,
     .current = current,
     .start = start,
-    .enter = enter,
-    .leave = leave,
+    .enter = weir_cuda_enter,
+    .leave = weir_cuda_leave,
     .synchronize = synchronize,
-    .can_reach = can_reach,
-    .connect = connect,
-    .locate = locate,
+    .can_reach = weir_cuda_can_reach,
+    .connect = weir_cuda_connect,
+    .is_active = is_active,
+    .drain = weir_cuda_drain,
+    .locate = weir_cuda_locate,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_check = stream_check,
     .stream_capturing = stream_capturing,
+    .stream_identify = stream_identify,
     .stream_query = stream_query,
     .stream_synchronize = stream_synchronize,
     .stream_wait = stream_wait,
@@ -387,17 +321,20 @@ const weir_driver_table weir_driver = {
     .event_elapsed = event_elapsed,
     .event_export = event_export,
     .event_import = event_import,
-    .allocate = allocate,
-    .free = deallocate,
-    .trim = trim,
-    .pin = pin,
-    .unpin = unpin,
-    .copy = copy,
+    .start_pinned = weir_cuda_start_pinned,
+    .allocate = weir_cuda_allocate,
+    .free = weir_cuda_free,
+    .pooled = weir_cuda_pooled,
+    .trim = weir_cuda_trim,
+    .pin = weir_cuda_pin,
+    .unpin = weir_cuda_unpin,
+    .copy = weir_cuda_transfer,
     .put = put,
     .load = load,
     .launch = launch,
     .capture_begin = capture_begin,
     .capture_end = capture_end,
+    .capture_attach = capture_attach,
     .graph_launch = graph_launch,
     .graph_destroy = graph_destroy,
 };

@@ -76,6 +76,8 @@ weir_status weir_context_current(weir_place place, weir_context **out) {
   return WEIR_OK;
 }
 
+bool weir_context_is_chosen(int device) { return currents[1 + device] != NULL; }
+
 static void release_currents(void *unused) {
   (void)unused;
   for (int i = 0; i < DEVICES; i++) {

@@ -153,6 +153,11 @@ static void run_waiter(weir_task *task) {
 
 weir_status weir_stream_wait_mark(weir_stream *stream, weir_mark mark) {
   if (mark.timeline == stream->timeline || weir_mark_progress(mark) == WEIR_DONE) return WEIR_OK;
+  if (stream->kind == WEIR_STREAM_FENCE) {
+    weir_lock();
+    weir_device_get(stream->place.device)->fenced_until = mark;
+    weir_unlock();
+  }
   if (weir_is_cuda_stream(stream))
     return mark.timeline->device == WEIR_HOST
                ? weir_mark_wait(mark)

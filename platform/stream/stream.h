@@ -2,6 +2,8 @@
 #ifndef WEIR_STREAM_STREAM_H
 #define WEIR_STREAM_STREAM_H
 
+#include <weir/context.h>
+
 #include "cuda/device.h"
 #include "queue.h"
 
@@ -37,6 +39,14 @@ static inline bool weir_is_cuda_stream(const weir_stream *stream) {
 /* Makes a stream on a started device. Only a borrowed stream or a fence takes a `handle`. */
 weir_status weir_stream_make(weir_stream_kind kind, weir_place place, weir_priority priority,
                              void *handle, weir_stream **out);
+
+/* Lends the one context that stands for a CUDA stream of outside code, and tells whether that
+ * stream is capturing. The context lives as long as the process, and is used only while its stream
+ * does. */
+weir_status weir_context_foreign(int device, void *handle, weir_context **out, bool *is_capturing);
+
+/* Tells whether this thread has made a context current on a GPU. */
+bool weir_context_is_chosen(int device);
 
 /* Lends a stream on `device` that does work for this stream, and lives as long as it does. It has a
  * high priority, since this stream waits for it. */

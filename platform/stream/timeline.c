@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* A fork waits this long for a CPU stream that makes no progress. */
+#define FORK_PATIENCE_NS ((int64_t)5 * 1000 * 1000 * 1000)
+
 /* Each device has one of these, the CPU first. The library's lock guards them. */
 static struct device_timelines {
   TAILQ_HEAD(, weir_timeline) active, closed;
@@ -10,19 +13,6 @@ static struct device_timelines {
 } devices[1 + WEIR_MAX_DEVICES];
 
 static uint64_t streams_opened, visits;
-
-/* This also runs in a forked child, where the parent's timelines are of no use. */
-static void forget_timelines(void) {
-  for (int i = 0; i <= WEIR_MAX_DEVICES; i++) {
-    TAILQ_INIT(&devices[i].active);
-    TAILQ_INIT(&devices[i].closed);
-  }
-}
-
-__attribute__((constructor(102))) static void watch_forks(void) {
-  forget_timelines();
-  pthread_atfork(NULL, NULL, forget_timelines);
-}
 
 /* Looks at the oldest closed timeline alone, and sends it to the back if it is still busy. */
 static weir_timeline *reuse(struct device_timelines *device) {
@@ -126,4 +116,60 @@ weir_status weir_timelines_finish(int device) {
   }
   weir_unlock();
   return weir_failure_raise(&failure);
+}
+
+static void await_cpu_work(weir_timeline *timeline) {
+  uint64_t end = timeline->issued, seen = timeline->completed;
+  for (int64_t since = weir_now(); seen < end && timeline->stalled_step != seen + 1;
+       weir_pause(since)) {
+    if (timeline->completed != seen) {
+      seen = timeline->completed;
+      since = weir_now();
+    }
+    if (weir_now() - since > FORK_PATIENCE_NS) timeline->stalled_step = seen + 1;
+  }
+}
+
+/* The child can't ask the driver, so this finds the last finished step for it. */
+static void poll_gpu_work(weir_timeline *timeline) {
+  for (uint64_t end = timeline->issued; end > timeline->completed;) {
+    uint64_t middle = end - (end - timeline->completed) / 2;
+    if (weir_mark_poll((weir_mark){timeline, middle}) != WEIR_DONE) end = middle - 1;
+  }
+}
+
+static _Thread_local bool is_ready_to_fork;
+
+void weir_timelines_before_fork(void) {
+  if (is_ready_to_fork || weir_kernel_stream) return;
+  is_ready_to_fork = true;
+  weir_lock();
+  for (struct device_timelines *device = devices; device <= devices + WEIR_MAX_DEVICES; device++) {
+    /* A timeline that leaves the list meanwhile has nothing pending, and the walk starts again. */
+    for (weir_timeline *timeline = TAILQ_FIRST(&device->active); timeline;) {
+      weir_unlock();
+      (device == devices ? await_cpu_work : poll_gpu_work)(timeline);
+      weir_lock();
+      timeline =
+          timeline->active ? TAILQ_NEXT(timeline, active_link) : TAILQ_FIRST(&device->active);
+    }
+  }
+  weir_unlock();
+}
+
+static void after_fork(void) { is_ready_to_fork = false; }
+
+/* The parent's timelines are of no use in a child. */
+static void forget_timelines(void) {
+  for (int i = 0; i <= WEIR_MAX_DEVICES; i++) {
+    TAILQ_INIT(&devices[i].active);
+    TAILQ_INIT(&devices[i].closed);
+  }
+  after_fork();
+}
+
+/* Handlers that are added later prepare earlier, so this one runs before the lock is taken. */
+__attribute__((constructor(102))) static void watch_forks(void) {
+  forget_timelines();
+  pthread_atfork(weir_timelines_before_fork, after_fork, forget_timelines);
 }

@@ -27,9 +27,11 @@ typedef struct weir_timeline {
   size_t capacity;
   weir_failure loss, unreported;
 
-  /* These belong to timeline.c. */
+  /* These belong to timeline.c and parked.c. */
   uint64_t visited;
-  TAILQ_ENTRY(weir_timeline) active_link, closed_link;
+  _Atomic uint64_t stalled_step;
+  TAILQ_HEAD(, weir_parked) parked;
+  TAILQ_ENTRY(weir_timeline) active_link, closed_link, parked_link;
 } weir_timeline;
 
 /* The zero mark is always done. */
@@ -60,6 +62,10 @@ weir_status weir_timeline_report(weir_timeline *timeline);
 
 /* Waits for the steps that a device's timelines have now, and reports their first failure. */
 weir_status weir_timelines_finish(int device);
+
+/* Lets queued CPU work finish before a fork. A fork does this itself, but a fork handler that would
+ * hold that work up must do it first. */
+void weir_timelines_before_fork(void);
 
 /* Tells what is known of a mark without asking the driver. */
 static inline weir_progress weir_mark_progress(weir_mark mark) {

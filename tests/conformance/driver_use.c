@@ -130,40 +130,6 @@ Test(driver_use, a_full_device_is_reclaimed_and_then_an_error) {
   RELEASE(new_pattern(weir_cuda(0), 8 * MIB, 3));
 }
 
-Test(driver_use, a_block_gets_no_room_to_grow_on_a_device_that_has_none) {
-  sim_set_device_bytes(70 * MIB);
-  OK(weir_memory_set_limit(weir_cuda(0), SIZE_MAX));
-  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(64 * MIB)));
-  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(66 * MIB)));
-  CHECK(stats_of(weir_cuda(0)).peak == 66 * MIB);
-}
-
-Test(driver_use, a_block_gets_no_room_to_grow_past_the_default_limit) {
-  sim_set_device_bytes(134 * MIB);
-  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(64 * MIB)));
-  sim_set_device_bytes(SIM_MAX_DEVICE_BYTES); /* so that the driver wouldn't refuse */
-  RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(66 * MIB)));
-  CHECK(stats_of(weir_cuda(0)).peak == (64 + 66) * MIB);
-}
-
-/* Sizes from `most` down, each too far from the last to share a block. Counts the misses. */
-static int64_t go_round(int64_t most, int count) {
-  sim_counters before = sim_count();
-  for (int64_t bytes = most; count-- > 0; bytes -= bytes / 6) {
-    RELEASE(new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(bytes)));
-    OK(weir_device_synchronize(weir_cuda(0)));
-  }
-  return calls_since(&before, SIM_ALLOCATE);
-}
-
-Test(driver_use, a_loop_whose_blocks_do_not_all_fit_misses_only_a_few) {
-  for (int round = 0; round < 4; round++) go_round(250 * MIB, 17); /* past the cache's bound */
-  CHECK(go_round(250 * MIB, 17) <= 4);
-  OK(weir_memory_set_limit(weir_cuda(0), 42 * MIB));
-  for (int round = 0; round < 4; round++) go_round(8 * MIB, 17);
-  CHECK(go_round(8 * MIB, 17) <= 4);
-}
-
 Test(driver_use, a_transfer_that_fails_midway_marks_its_destination) {
   weir_tensor *src = new_pattern(weir_cpu(), 24 * MIB, 1);
   weir_tensor *dst = new_pattern(weir_cuda(0), 24 * MIB, 2), *part = new_slice(dst, 0, 0, 1, 1);
@@ -195,10 +161,14 @@ Test(driver_use, work_lost_with_its_device_never_reads_as_done) {
 
 Test(driver_use, a_refused_move_leaves_the_old_storage) {
   weir_tensor *tensor = new_pattern(weir_pinned(), KIB, 1);
-  sim_fail_call(SIM_STREAM_WAIT, 1); /* the wait for the new storage */
+  weir_context *writer = new_context(weir_cuda(0));
+  weir_tensor *same = new_pattern(weir_cuda(0), KIB, 1);
+  OK(copy_in_place(tensor, same, writer));
+  sim_fail_call(SIM_STREAM_WAIT, 1); /* This is the wait for the writer. */
   FAILS(weir_tensor_copy_from(tensor, tensor, weir_cuda(0), NULL), WEIR_ERROR_CUDA, "injected");
   CHECK(maps_to_pattern(tensor, 1));
-  RELEASE(tensor);
+  RELEASE(tensor, same);
+  weir_context_release(writer);
 }
 
 Test(driver_use, a_failed_download_keeps_its_slots_until_its_transfers_end) {

@@ -70,9 +70,9 @@ Test(in_flight, a_replay_takes_its_turn_with_other_launches) {
   weir_graph_release(graph);
 }
 
-static loan lent;
+static consumer lent;
 
-static void end_the_loan(void) { end_loan(lent); }
+static void end_the_export(void) { end_export(lent); }
 
 Test(in_flight, a_home_stream_outlives_its_handle_and_an_export_that_ends_during_a_call) {
   ctx = new_context(weir_cuda(0));
@@ -82,7 +82,7 @@ Test(in_flight, a_home_stream_outlives_its_handle_and_an_export_that_ends_during
   weir_tensor *low = new_slice(all, 0, 0, BYTES, 1), *high = new_slice(all, 0, BYTES, 2 * BYTES, 1);
   OK(export_to(low, VERSIONED, &terms, &lent));
   weir_stream_release(home.borrowed);
-  run_as_kernel(end_the_loan, high);
+  run_as_kernel(end_the_export, high);
 
   producer *from = new_producer(weir_cuda(0), 1);
   OK(weir_stream_borrow(weir_cuda(0), home.raw, &terms.stream));
@@ -154,9 +154,9 @@ Test(in_flight, cpu_scratch_is_not_memory_that_later_work_will_read) {
 static void do_nothing(void) {}
 
 /* No page of these blocks is touched. */
-Test(in_flight, blocks_busy_on_a_cpu_stream_are_not_reused_however_many) {
+Test(in_flight, blocks_busy_on_a_cpu_stream_are_not_reused) {
   ctx = new_context(weir_cpu());
-  int64_t bytes = (int64_t)stats_of(weir_cpu()).limit / 16;
+  int64_t bytes = 128 * MIB;
   hold *held = hold_context(ctx, HOLD_LONG_MS);
   for (int i = 0; i < 7; i++) {
     weir_tensor *block = new_tensor(WEIR_UINT8, weir_cpu(), SHAPE(bytes));

@@ -3,11 +3,6 @@
 
 TestSuite(memory, .timeout = TIMEOUT);
 
-static size_t held_bytes(weir_place place) {
-  weir_memory_stats stats = stats_of(place);
-  return stats.in_use + stats.cached;
-}
-
 static void check_statistics(weir_place place) {
   CHECK(held_bytes(place) == 0 && stats_of(place).limit > 0);
   weir_tensor *tensor = new_tensor(WEIR_FLOAT32, place, SHAPE(MIB));

@@ -1,7 +1,8 @@
-suite_sources += files('batches.c', 'cache.c', 'contexts.c', 'conversions.c', 'copies.c',
+suite_sources += files('batches.c', 'bound.c', 'contexts.c', 'conversions.c', 'copies.c',
   'failures.c', 'layouts.c', 'memory.c', 'ordering.c', 'reference.c', 'sharing.c', 'staging.c',
   'scratch.c', 'streams.c', 'views.c')
 sim_only_sources += files('bookkeeping.c', 'containers.c', 'driver_use.c', 'in_flight.c', 'losses.c',
+  'pools.c',
   'lost_sources.c', 'stalls.c', 'two_gpus.c')
 sim_only_sources += files('launches.c', 'teams.c')
 real_only_sources += files('huge.c')

@@ -53,7 +53,7 @@ static void exports_describe_the_view(weir_place place, dl_version version) {
   size_t before = stats_of(place).in_use;
   weir_tensor *matrix = new_tensor(WEIR_INT16, place, SHAPE(4, 6));
   weir_tensor *view = new_slice(matrix, 1, 5, 0, -2);
-  loan whole, part;
+  consumer whole, part;
   OK(export_to(matrix, version, NULL, &whole));
   OK(export_to(view, version, NULL, &part));
   RELEASE(matrix, view);
@@ -64,9 +64,9 @@ static void exports_describe_the_view(weir_place place, dl_version version) {
   CHECK((char *)seen->data + seen->byte_offset ==
         (char *)whole.tensor->data + whole.tensor->byte_offset + 10);
   if (version == VERSIONED) CHECK(part.versioned->major == 1 && part.versioned->flags == 0);
-  end_loan(whole);
+  end_export(whole);
   CHECK(stats_of(place).in_use > before, "an export keeps the memory");
-  end_loan(part);
+  end_export(part);
   CHECK(stats_of(place).in_use == before);
 }
 
@@ -74,10 +74,10 @@ static void own_exports_come_back_as_views(weir_place place, dl_version version)
   weir_context *ctx = new_context(context_place_for(place, place));
   weir_tensor *tensor = new_pattern(place, MIB, 1), *source = new_pattern(place, MIB, 2);
   weir_tensor *other_shape = new_pattern(place, 8, 3);
-  loan lent;
+  consumer lent;
   OK(export_to(tensor, version, NULL, &lent));
   FAILS(copy_in_place(tensor, other_shape, ctx), WEIR_ERROR_INVALID, "export");
-  weir_tensor *back = import_loan(lent);
+  weir_tensor *back = import_back(lent);
   hold *held = hold_context(ctx, HOLD_LONG_MS);
   OK(copy_in_place(back, source, ctx));
   CHECK_HELD(held); /* shared host memory would have waited */
@@ -98,7 +98,7 @@ static void read_only_crosses_both_ways(weir_place place, dl_version version) {
   FAILS(copy_in_place(tensor, own, NULL), WEIR_ERROR_INVALID, "read-only");
   CHECK_PATTERN(tensor, 1, NULL);
   for (int asked = 0; asked < 2; asked++) {
-    loan lent;
+    consumer lent;
     weir_status status = export_to(asked ? own : tensor, version, asked ? &read_only : NULL, &lent);
     if (version == LEGACY) {
       FAILS(status, WEIR_ERROR_UNSUPPORTED, "read-only");
@@ -106,7 +106,7 @@ static void read_only_crosses_both_ways(weir_place place, dl_version version) {
     }
     OK(status);
     CHECK(lent.versioned->flags == WEIR_DL_READ_ONLY);
-    weir_tensor *back = import_loan(lent);
+    weir_tensor *back = import_back(lent);
     CHECK(weir_tensor_is_read_only(back) && !weir_tensor_is_read_only(own));
     RELEASE(back);
   }
@@ -165,12 +165,12 @@ Test(dlpack, every_dtype_has_the_code_of_the_specification) {
     weir_tensor *tensor = NULL;
     OK(import_from(from, VERSIONED, NULL, &tensor));
     CHECK(weir_tensor_dtype(tensor) == dtype);
-    loan lent;
+    consumer lent;
     OK(export_to(tensor, VERSIONED, NULL, &lent));
     RELEASE(tensor);
     CHECK(lent.tensor->code == codes[dtype] && lent.tensor->bits == from->tensor.bits);
     CHECK(lent.tensor->lanes == 1 && lent.tensor->data == from->memory && from->deletions == 0);
-    end_loan(lent);
+    end_export(lent);
   }
   free_producer(from);
 }
@@ -233,7 +233,7 @@ Test(dlpack, a_refused_export_leaves_the_tensor_unshared) {
   weir_op op = {sizeof op, "break", break_down, .output_count = 1};
   OK(weir_op_run(NULL, &op, NULL, &tensor, NULL));
   for (dl_version version = VERSIONED; version < VERSIONS; version++) {
-    loan lent;
+    consumer lent;
     FAILS(export_to(NULL, version, NULL, &lent), WEIR_ERROR_INVALID, "NULL");
     FAILS(export_to(none, version, NULL, &lent), WEIR_ERROR_INVALID, "no storage");
     FAILS(export_to(tensor, version, &exclusive, &lent), WEIR_ERROR_INVALID, "exclusive");

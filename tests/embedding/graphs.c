@@ -204,7 +204,7 @@ static void refusals_leave_the_capture_valid(weir_context *ctx) {
   weir_stream *stream = weir_context_stream(ctx);
   weir_event *event = NULL;
   OK(weir_event_create(weir_cuda(0), 0, &event));
-  loan lent;
+  consumer lent;
 
   OK(weir_graph_begin(ctx));
   FAILS(copy_in_place(spared, pageable, ctx), WEIR_ERROR_STATE, "captur", "pageable");
@@ -255,13 +255,13 @@ static void an_export_can_end_during_a_capture(weir_context *ctx) {
   weir_tensor *exported = on_gpu(1), *src = on_gpu(2), *dst = on_gpu(3), *fresh[8];
   char *seen = new_raw_pinned(4);
   void *stream = gpu_stream_create(0);
-  loan lent;
+  consumer lent;
   OK(export_to(exported, VERSIONED, NULL, &lent));
   RELEASE(exported);
   gpu_hold *held = gpu_hold_stream(0, stream, HOLD_BRIEF_MS);
   gpu_copy(0, stream, seen, lent.tensor->data, BYTES);
   OK(weir_graph_begin(ctx));
-  end_loan(lent);
+  end_export(lent);
   OK(copy_in_place(dst, src, ctx));
   weir_graph *graph = end_capture(ctx);
   OK(weir_graph_replay(graph));

@@ -49,14 +49,14 @@ static void export_with_work_pending(const scene *s) {
   weir_tensor *tensor = new_pattern(weir_cuda(0), BYTES, 9);
   gpu_hold *held = hold_long(s->ctx);
   OK(copy_in_place(tensor, s->weir_data, s->ctx));
-  loan lent;
+  consumer lent;
   OK(export_to(tensor, s->version, &s->terms, &lent));
   gpu_copy(0, s->stream.raw, s->outside_copy, lent.tensor->data, BYTES);
   gpu_copy(0, s->stream.raw, lent.tensor->data, s->outside_data, BYTES);
   OK(copy_in_place(s->weir_copy, tensor, NULL));
   let_go(held);
   check_both_copies(s);
-  end_loan(lent);
+  end_export(lent);
   RELEASE(tensor);
 }
 
@@ -64,12 +64,12 @@ static void export_with_work_pending(const scene *s) {
 static void overwrite_after_the_export(const scene *s, bool through_new_tensors) {
   weir_tensor *tensor = new_pattern(weir_cuda(0), BYTES, 2), *fresh[8] = {NULL};
   weir_tensor *junk = new_pattern(weir_cuda(0), BYTES, 9);
-  loan lent;
+  consumer lent;
   OK(export_to(tensor, s->version, &s->terms, &lent));
   if (through_new_tensors) RELEASE(tensor);
   gpu_hold *held = gpu_hold_stream(0, s->stream.raw, HOLD_LONG_MS);
   gpu_copy(0, s->stream.raw, s->outside_copy, lent.tensor->data, BYTES);
-  end_loan(lent);
+  end_export(lent);
   for (int i = 0; i < COUNT(fresh); i++) {
     fresh[i] = through_new_tensors || i > 0 ? new_unallocated(WEIR_UINT8) : tensor;
     OK(weir_tensor_copy_from(fresh[i], junk, weir_cuda(0), s->ctx));
@@ -96,10 +96,10 @@ static void a_home_stream_ignores_other_streams(const scene *s) {
 
   outside_stream other = new_outside_stream();
   weir_share_options other_home = terms_for(WEIR_SHARE_STREAM, other);
-  loan lent;
+  consumer lent;
   FAILS(export_to(tensor, s->version, &other_home, &lent), WEIR_ERROR_INVALID, "another home");
   OK(export_to(tensor, s->version, &s->terms, &lent));
-  end_loan(lent);
+  end_export(lent);
   RELEASE(tensor);
   free_outside_stream(other);
   free_producer(from);
@@ -135,7 +135,7 @@ static void host_memory_is_ready(weir_place place, weir_place source_place) {
   weir_tensor *second = new_pattern(source_place, BYTES, 2);
   hold *held = hold_context(ctx, HOLD_BRIEF_MS);
   OK(copy_in_place(tensor, first, ctx));
-  loan lent;
+  consumer lent;
   OK(export_to(tensor, VERSIONED, NULL, &lent));
   CHECK_RAW(lent.tensor->data, 1);
   hold_release(held);
@@ -143,7 +143,7 @@ static void host_memory_is_ready(weir_place place, weir_place source_place) {
   OK(copy_in_place(tensor, second, ctx));
   CHECK_RAW(lent.tensor->data, 2);
   hold_release(held);
-  end_loan(lent);
+  end_export(lent);
   RELEASE(tensor, first, second);
   weir_context_release(ctx);
 }

@@ -16,7 +16,7 @@ static void calls_on_a_capturing_borrowed_stream_are_refused(void) {
   weir_share_options home = terms_for(WEIR_SHARE_STREAM, stream);
   producer *from = new_producer(weir_cuda(0), 3);
   OK(import_from(from, VERSIONED, &home, &imported));
-  loan lent, refused;
+  consumer lent, refused;
   OK(export_to(src, VERSIONED, &home, &lent));
 
   gpu_capture_begin(0, stream.raw);
@@ -26,7 +26,7 @@ static void calls_on_a_capturing_borrowed_stream_are_refused(void) {
   FAILS(weir_graph_begin(ctx), WEIR_ERROR_STATE, "outside weir");
   FAILS(copy_in_place(dst, imported, NULL), WEIR_ERROR_STATE, "outside weir");
   FAILS(export_to(dst, VERSIONED, &home, &refused), WEIR_ERROR_STATE, "outside weir");
-  end_loan(lent);
+  end_export(lent);
   CHECK(gpu_capture_end(0, stream.raw));
 
   CHECK_PATTERN(dst, 2, ctx);
@@ -82,10 +82,10 @@ static void use_memory_with_a_home(producer *from, outside_stream stream) {
   weir_tensor *imported = NULL, *own = new_unallocated(WEIR_UINT8);
   OK(import_from(from, VERSIONED, &home, &imported));
   OK(weir_tensor_copy_from(own, imported, weir_cuda(0), NULL));
-  loan lent;
+  consumer lent;
   OK(export_to(own, VERSIONED, &home, &lent));
   CHECK_PATTERN(own, 1, NULL);
-  end_loan(lent);
+  end_export(lent);
   RELEASE(imported, own);
 }
 

@@ -57,7 +57,9 @@ weir_status import_from(producer *from, dl_version version, const weir_share_opt
 }
 
 void free_producer(producer *from) {
-  OK(weir_device_synchronize(from->place.kind == WEIR_PLACE_PINNED ? weir_cuda(0) : from->place));
+  bool is_pinned = from->place.kind == WEIR_PLACE_PINNED;
+  for (int i = 0; i < (is_pinned ? weir_device_count() : 1); i++)
+    OK(weir_device_synchronize(is_pinned ? weir_cuda(i) : from->place));
   CHECK(from->deletions == 1, "the deleter ran %d times", from->deletions);
   if (from->place.kind == WEIR_PLACE_CUDA)
     gpu_free(from->place.device, from->memory);
@@ -69,26 +71,26 @@ void free_producer(producer *from) {
 }
 
 weir_status export_to(const weir_tensor *tensor, dl_version version,
-                      const weir_share_options *options, loan *out) {
+                      const weir_share_options *options, consumer *out) {
   struct DLManagedTensorVersioned *versioned = NULL;
   struct DLManagedTensor *legacy = NULL;
   weir_status status = version == LEGACY ? weir_tensor_to_dlpack_legacy(tensor, options, &legacy)
                                          : weir_tensor_to_dlpack(tensor, options, &versioned);
   CHECK((status == WEIR_OK) == (versioned || legacy), "only success sets the output");
-  *out = (loan){NULL, (void *)versioned, (void *)legacy};
+  *out = (consumer){NULL, (void *)versioned, (void *)legacy};
   if (versioned) out->tensor = &out->versioned->dl_tensor;
   if (legacy) out->tensor = &out->legacy->dl_tensor;
   return status;
 }
 
-weir_tensor *import_loan(loan lent) {
+weir_tensor *import_back(consumer lent) {
   weir_tensor *tensor = NULL;
   OK(lent.legacy ? weir_tensor_from_dlpack_legacy((void *)lent.legacy, NULL, &tensor)
                  : weir_tensor_from_dlpack((void *)lent.versioned, NULL, &tensor));
   return tensor;
 }
 
-void end_loan(loan lent) {
+void end_export(consumer lent) {
   if (lent.legacy)
     lent.legacy->deleter(lent.legacy);
   else

@@ -28,16 +28,16 @@ weir_status import_from(producer *from, dl_version version, const weir_share_opt
 void free_producer(producer *from);
 
 /* An export, in the consumer's hands. */
-typedef struct loan {
+typedef struct consumer {
   const weir_dl_tensor *tensor;
   weir_dl_versioned *versioned;
   weir_dl_legacy *legacy;
-} loan;
+} consumer;
 
 weir_status export_to(const weir_tensor *tensor, dl_version version,
-                      const weir_share_options *options, loan *out);
-weir_tensor *import_loan(loan lent);
-void end_loan(loan lent);
+                      const weir_share_options *options, consumer *out);
+weir_tensor *import_back(consumer lent);
+void end_export(consumer lent);
 
 /* A raw stream of GPU 0, and weir's name for it. */
 typedef struct outside_stream {

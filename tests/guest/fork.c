@@ -113,6 +113,18 @@ void fork_with_work_pending(void) {
   EXPECT(holds_pattern(busy, 1));
 }
 
+static void find_the_work_done(void) { EXPECT(holds_pattern(busy, 1)); }
+
+void fork_right_after_a_queued_copy(void) {
+  idle = new_pattern(weir_cpu(), LARGE, 1);
+  busy = new_pattern(weir_cpu(), LARGE, 2);
+  context = new_context(weir_cpu());
+  hold *held = hold_context(context, 10 * HOLD_BRIEF_MS);
+  OK(weir_tensor_copy_from(busy, idle, weir_cpu(), context));
+  in_child(find_the_work_done);
+  hold_release(held);
+}
+
 static atomic_int mappers;
 
 static void *map_for_writing(void *tensor) {
@@ -206,8 +218,9 @@ static void find_cuda_gone(void) {
   FAILS(weir_context_create(weir_cuda(0), &(weir_context *){NULL}), WEIR_ERROR_STATE, "fork");
   FAILS(weir_tensor_copy_from(none, idle, weir_pinned(), NULL), WEIR_ERROR_STATE, "fork");
   FAILS(weir_tensor_copy_from(none, busy, weir_cpu(), context), WEIR_ERROR_STATE, "fork");
-  FAILS(weir_tensor_copy_from(none, pinned, weir_cpu(), NULL), WEIR_ERROR_STATE, "fork");
-  FAILS(weir_tensor_map(pinned, WEIR_MAP_READ, &(void *){NULL}), WEIR_ERROR_STATE, "fork");
+  OK(weir_tensor_copy_from(none, pinned, weir_cpu(), NULL));
+  EXPECT(holds_pattern(none, 2) && holds_pattern(pinned, 2));
+  FAILS(weir_tensor_map(pinned, WEIR_MAP_WRITE, &(void *){NULL}), WEIR_ERROR_STATE, "fork");
   FAILS(weir_context_synchronize(context), WEIR_ERROR_STATE, "fork");
   FAILS(weir_event_synchronize(event), WEIR_ERROR_STATE, "fork");
   FAILS(weir_graph_replay(graph), WEIR_ERROR_STATE, "fork");

@@ -31,6 +31,7 @@ void round_trip(weir_place place, weir_context *ctx);
 void fork_before_first_use(void);
 void fork_after_cpu_use(void);
 void fork_with_work_pending(void);
+void fork_right_after_a_queued_copy(void);
 void fork_while_threads_wait_for_a_tensor(void);
 void fork_while_threads_are_busy(void);
 void fork_after_cuda_started(void);

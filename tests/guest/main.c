@@ -13,6 +13,7 @@ static const struct rule {
     RULE(fork_before_first_use),
     RULE(fork_after_cpu_use),
     RULE(fork_with_work_pending),
+    RULE(fork_right_after_a_queued_copy),
     RULE(fork_while_threads_wait_for_a_tensor),
     RULE(fork_while_threads_are_busy),
     RULE(fork_after_cuda_started),

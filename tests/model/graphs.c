@@ -37,18 +37,24 @@ static void record(graph *recorded, const action *call) {
   add_references(call, 1);
 }
 
-static bool is_on_gpu(const tensor *t) { return t->buffer && on_gpu(t->buffer->place); }
+static bool may_be_fenced(const tensor *t) {
+  return t->buffer && t->buffer->was_shared && t->buffer->place.kind != WEIR_PLACE_CPU;
+}
 
 /* Other contexts run at once. Only the capturing stream and shared device memory may be refused. */
 static void work_beside_capture(const weir_context *capturing) {
   action call;
   if (!action_draw(chance(70) ? COPY : PASS, &call)) return;
   void *stream = weir_stream_handle(weir_context_stream(call.ctx));
-  if (call.ctx && stream != weir_stream_handle(weir_context_stream(capturing))) {
+  /* Work on a library's memory would join the capture if that is on the library's stream. */
+  void *captured = weir_stream_handle(weir_context_stream(capturing));
+  const buffer *target = call.dst.buffer;
+  bool joins = target && is_library_memory(target) &&
+               captured == raw_stream(target->place.device, target->id);
+  if (!joins && call.ctx && stream != captured) {
     action_note("  meanwhile, ", &call);
     weir_status status = action_issue(&call);
-    bool is_shared = (is_on_gpu(&call.dst) && call.dst.buffer->was_shared) ||
-                     (is_on_gpu(&call.src) && call.src.buffer->was_shared);
+    bool is_shared = may_be_fenced(&call.dst) || may_be_fenced(&call.src);
     if (status != WEIR_ERROR_STATE || !is_shared) {
       model_apply(&call);
       check_status(status, call.may_fail);
@@ -58,6 +64,7 @@ static void work_beside_capture(const weir_context *capturing) {
 }
 
 void step_capture(void) {
+  outside_finish_pinned_use();
   static const verb verbs[] = {COPY, COPY, COPY, FILL, ADD, PASS};
   weir_place place = any_place();
   if (!on_gpu(place)) return;

@@ -1,5 +1,5 @@
-model_sources = files('actions.c', 'batch.c', 'graphs.c', 'lanes.c', 'main.c', 'model.c',
-  'operands.c', 'outside.c', 'program.c', 'steps.c')
+model_sources = files('actions.c', 'batch.c', 'graphs.c', 'main.c', 'model.c',
+  'operands.c', 'outside.c', 'program.c', 'steps.c', 'threads.c')
 
 test('model-simulated', executable('weir-model-sim', model_sources, dependencies: sim_dep),
   args: '4000', suite: ['model', 'threads'], timeout: 300)

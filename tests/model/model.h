@@ -14,7 +14,7 @@ typedef enum state { KNOWN, UNDEFINED, FAILED } state;
 typedef struct cell {
   int64_t value;
   uint8_t state;
-  uint8_t readers, writers; /* the lanes that touch it in a concurrent step */
+  uint8_t readers, writers; /* the runners that touch it in a concurrent step */
 } cell;
 
 typedef struct buffer {
@@ -28,6 +28,7 @@ typedef struct buffer {
   bool was_shared; /* exported, or wrapped and not exclusive */
   char *outside;   /* wrapped memory */
   weir_sharing sharing;
+  bool is_in_gpu_use; /* Outside code has GPU work queued on this pinned memory. */
   atomic_int deletions;
   struct buffer *next;
   cell cells[];

@@ -17,7 +17,7 @@ static const struct kind {
     {step_context, 8},   {step_delay, 20},     {step_synchronize, 4}, {step_trim, 1},
     {step_limit, 2},     {step_wrap, 16},      {step_map, 20},        {step_export, 14},
     {step_touch, 44},    {step_close, 20},     {step_capture, 10},    {step_replay, 24},
-    {step_forget, 3},    {step_concurrent, 3}, {step_contend, 2},
+    {step_forget, 3},    {step_concurrent, 3}, {step_contend, 2},     {step_owner_capture, 12},
 };
 
 enum { OPENING_CONTEXTS = 4, OPENING_STEPS = 7 };
@@ -32,7 +32,7 @@ void programs_start(int64_t first_seed) {
   prctl(PR_SET_TIMERSLACK, 1000UL); /* CPU ops sleep for microseconds */
   world.gpus = weir_device_count() < MAX_GPUS ? weir_device_count() : MAX_GPUS;
   outside_start();
-  lanes_start();
+  threads_start();
 }
 
 static weir_place place_number(int64_t index) {
@@ -53,6 +53,7 @@ static void draw_setting(void) {
   static const size_t scratches[] = {0, 128 << 10, 128 << 10, 512 << 10, 256 << 20};
   for (int i = 0; i < world.gpus; i++)
     MUST(weir_memory_set_scratch_limit(weir_cuda(i), scratches[below(LENGTH(scratches))]));
+  world.never_fences = chance(40);
   world.may_fail_ops = chance(20);
   world.has_failed = world.has_cpu_scratch = false;
 #ifdef WEIR_SIMULATED
@@ -114,14 +115,16 @@ void program_run(int64_t seed, uint64_t steps) {
   world.random.state = rng_next(&random);
   draw_setting();
   bool hands_over = chance(15);
-  for (int i = 0, lane = 0, length = 16 + (int)below(40); i < length; i++) {
+  for (int i = 0, thread = 0, length = 16 + (int)below(40); i < length; i++) {
     void (*step)(void) = draw_step(i, &random);
-    if (hands_over && rng_chance(&random, 30)) lane = (int)rng_between(&random, 0, LANES - 1);
+    if (hands_over && rng_chance(&random, 30)) thread = (int)rng_between(&random, 0, THREADS - 1);
     world.random.state = rng_next(&random);
     if (!(steps >> i & 1)) continue;
-    int runner = step == step_concurrent || step == step_contend ? 0 : lane;
+    int runner = step == step_concurrent || step == step_contend ? 0 : thread;
     if (runner != 0) NOTE("on thread %d:", runner);
-    run_on_lane(runner, step);
+    bool is_beside =
+        world.never_fences && step != step_synchronize && step != step_limit && chance(25);
+    (is_beside ? run_beside_capture : run_on_thread)(runner, step);
   }
   world.random.state = rng_next(&random);
   NOTE("at the end:");

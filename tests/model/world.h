@@ -8,7 +8,7 @@
 #include "model.h"
 
 enum { SLOTS = 6, CONTEXTS = 6, WINDOWS = 3, GRAPHS = 2, GRAPH_ACTIONS = 4 };
-enum { MAX_GPUS = 2, LANES = 3, MAX_STEPS = 64 };
+enum { MAX_GPUS = 2, THREADS = 3, MAX_STEPS = 64 };
 
 typedef struct context {
   weir_context *handle;
@@ -36,6 +36,8 @@ extern struct world {
   int64_t scale;
   weir_dtype dtypes[2];
   weir_place places[4];
+  bool never_fences; /* All sharing names a stream, so outside code can capture at any time. */
+  bool is_beside_capture;
   bool may_fail_ops, has_failed, has_cpu_scratch;
   tensor slots[SLOTS];
   context contexts[CONTEXTS];
@@ -111,14 +113,20 @@ void step_map(void);
 void step_export(void);
 void step_touch(void);
 void step_close(void);
+void step_owner_capture(void);
+bool is_library_memory(const buffer *b);
+/* Waits for the raw streams' work on pinned memory, which can't be done during a capture. */
+void outside_finish_pinned_use(void);
+/* Runs a step while outside code captures on streams of its own, which must stay valid. */
+void run_beside_capture(int thread, void (*step)(void));
 void window_close(window *open);
 /* Checks what outside code read on its streams, and the deleters. All work has finished. */
 void outside_finish(void);
 
-/* lanes.c */
-void lanes_start(void);
-bool is_lane(void);
-void run_on_lane(int lane, void (*step)(void));
+/* threads.c */
+void threads_start(void);
+bool is_program_thread(void);
+void run_on_thread(int thread, void (*step)(void));
 void step_concurrent(void);
 void step_contend(void);
 

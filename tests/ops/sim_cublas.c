@@ -35,11 +35,6 @@ weir_status weir_cublas_create(int device, void **handle) {
   return WEIR_OK;
 }
 
-void weir_cublas_destroy(void *handle) {
-  weir_ignore(weir_driver.synchronize(((sim_cublas *)handle)->device));
-  free(handle);
-}
-
 weir_status weir_cublas_bind(void *handle, void *stream, void *workspace, size_t bytes) {
   (void)bytes;
   sim_cublas *cublas = handle;

@@ -46,7 +46,7 @@ static void multiply_on_a_new_context(weir_tensor *out, const weir_tensor *a) {
   weir_context_release(ctx);
 }
 
-Test(steady_ops, cublas_handles_are_cached_until_a_trim) {
+Test(steady_ops, cublas_workspaces_are_cached_until_a_trim) {
   weir_context *ctx = new_context(weir_cuda(1));
   weir_tensor *a = new_filled(WEIR_FLOAT32, 3, ctx, SHAPE(2, 2));
   weir_tensor *out = new_tensor(WEIR_FLOAT32, weir_cuda(1), SHAPE(2, 2));

@@ -13,6 +13,7 @@ static void queue_free(sim_queue *queue) {
   while (queue->head) {
     sim_work *work = queue->head;
     queue->head = work->next;
+    if (work->release) work->release(work->argument);
     free(work);
   }
 }
@@ -78,6 +79,16 @@ weir_status sim_capture_end(int device, void *stream, void **graph) {
   }
   sim_capture_drop(on);
   return status;
+}
+
+weir_status sim_capture_attach(int device, void *stream, void (*release)(void *), void *argument) {
+  SIM_CALL(SIM_CAPTURE_ATTACH, device);
+  sim_stream *on = sim_stream_of(device, stream);
+  SIM_REQUIRE(on->capture, "something was attached to a stream that isn't capturing");
+  sim_work *work = sim_work_new(NULL, NULL, 0, 0);
+  work->release = release;
+  work->argument = argument;
+  return sim_submit(on, work);
 }
 
 weir_status sim_graph_launch(int device, void *stream, void *graph) {

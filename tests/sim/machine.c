@@ -6,7 +6,10 @@
 
 #include "state.h"
 
-struct sim_state sim = {.lock = PTHREAD_MUTEX_INITIALIZER, .device_bytes = SIM_MAX_DEVICE_BYTES};
+struct sim_state sim = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                        .device_bytes = SIM_MAX_DEVICE_BYTES,
+                        .has_pools = true,
+                        .reaches_pinned_pages = true};
 
 static int device_count = SIM_DEVICES;
 static bool peer_access = true;
@@ -52,6 +55,12 @@ void sim_set_device_bytes(size_t bytes) {
   SIM_LOCK;
   SIM_REQUIRE(bytes <= SIM_MAX_DEVICE_BYTES, "can't simulate a device of %zu bytes", bytes);
   sim.device_bytes = bytes;
+}
+
+void sim_set_memory_support(bool has_pools, bool reaches_pinned_pages) {
+  SIM_LOCK;
+  sim.has_pools = has_pools;
+  sim.reaches_pinned_pages = reaches_pinned_pages;
 }
 
 void sim_seed(uint64_t seed) {
@@ -100,6 +109,7 @@ void sim_lose_device(int device) {
 }
 
 void sim_act_as_application(bool acting) { application = acting; }
+bool sim_is_application(void) { return application; }
 int sim_current_device(void) { return current_device; }
 void sim_set_current_device(int device) { current_device = device; }
 
@@ -127,6 +137,7 @@ weir_status sim_admit(sim_entry entry, int device) {
   SIM_REQUIRE(device >= 0 && device < device_count, "there is no device %d", device);
   SIM_REQUIRE(application || entry == SIM_START || sim.devices[device].started,
               "driver entry %d was called before device %d was started", (int)entry, device);
+  if (entry != SIM_CAN_REACH) sim.devices[device].active = true;
   run_action(entry);
   sim_tally(entry);
   WEIR_TRY(sim_device_status(device));
@@ -145,8 +156,19 @@ static weir_status count_devices(int *count) {
 static weir_status start(int device, weir_device_info *info) {
   SIM_CALL(SIM_START, device);
   sim.devices[device].started = true;
-  *info = (weir_device_info){.memory = sim.device_bytes, .multiprocessors = 4};
+  *info = (weir_device_info){sim.device_bytes, 4, -1, sim.has_pools, sim.reaches_pinned_pages};
   return WEIR_OK;
+}
+
+static weir_status start_pinned(int device, bool *has_pool) {
+  SIM_CALL(SIM_START_PINNED, device);
+  *has_pool = sim.has_pools;
+  return WEIR_OK;
+}
+
+static bool is_active(int device) {
+  SIM_LOCK;
+  return sim.devices[device].active;
 }
 
 /* A token for each device that may have been current. */
@@ -168,7 +190,7 @@ static void leave(int device, void *previous) {
 
 static weir_status can_reach(int device, int peer, bool *reachable) {
   SIM_CALL(SIM_CAN_REACH, device);
-  *reachable = peer_access && peer != device;
+  *reachable = peer_access && sim.has_pools && peer != device;
   return WEIR_OK;
 }
 
@@ -178,12 +200,6 @@ static weir_status connect_peer(int device, int peer) {
                   peer_access,
               "device %d can't be connected to device %d", device, peer);
   sim.devices[device].reaches[peer] = true;
-  return WEIR_OK;
-}
-
-/* The simulated pool keeps nothing that was freed. */
-static weir_status trim(int device) {
-  SIM_CALL(SIM_TRIM, device);
   return WEIR_OK;
 }
 
@@ -225,7 +241,13 @@ const weir_driver_table weir_driver = {
     .event_import = sim_event_import,
     .allocate = sim_allocate,
     .free = sim_deallocate,
-    .trim = trim,
+    .pooled = sim_pooled,
+    .trim = sim_trim,
+    .start_pinned = start_pinned,
+    .is_active = is_active,
+    .drain = sim_drain_device,
+    .stream_identify = sim_stream_identify,
+    .capture_attach = sim_capture_attach,
     .pin = sim_pin,
     .unpin = sim_unpin,
     .current = sim_current_device,

@@ -17,14 +17,17 @@ typedef struct block {
   uint64_t id;
   int device;
   bool pooled;
-  bool usable;     /* its allocation has run */
-  sim_point freed; /* where its free is queued */
+  void *host_allocation; /* This is set if the simulator allocated a pinned block. */
 } block;
 
 static char *reservation;
 static block *blocks; /* sorted by address */
 static size_t block_count, block_capacity;
 static size_t used[SIM_DEVICES];
+
+/* The unused bytes of each device's pool, and last of the pinned pool. What was freed behind a
+ * fence is stuck: nobody can have it until a later free finds the fence passed. */
+static size_t pooled[SIM_DEVICES + 1], stuck[SIM_DEVICES + 1];
 static uint64_t last_id;
 
 static void reserve(void) {
@@ -82,14 +85,22 @@ static void poison(const block *target, int byte) {
   memset(sim_backing(target->start), byte, target->bytes < MAX_POISON ? target->bytes : MAX_POISON);
 }
 
+/* Counts the bytes from `address` to the end of its block, and of any pinned blocks that adjoin it.
+ */
+static size_t extent_from(const block *in, const char *address) {
+  while (in->device == PINNED && in + 1 < blocks + block_count &&
+         in[1].start == in->start + in->bytes)
+    in++;
+  return (size_t)(in->start + in->bytes - address);
+}
+
 sim_access sim_access_new(int device, sim_range range, bool by_dma) {
   if (range.bytes == 0) return (sim_access){0};
   const block *in = find(range.start);
   SIM_REQUIRE(in, "work touches %p, which is neither device memory nor pinned", range.start);
-  SIM_REQUIRE(range.bytes <= in->bytes - (size_t)((const char *)range.start - in->start),
+  SIM_REQUIRE(range.bytes <= extent_from(in, range.start),
               "work on %zu bytes at %p runs past a block of %zu at %p", range.bytes, range.start,
               in->bytes, (void *)in->start);
-  SIM_REQUIRE(!in->freed.stream, "work was queued on %p after its free", range.start);
   SIM_REQUIRE(in->device == PINNED || in->device == device ||
                   (sim.devices[device].reaches[in->device] && (in->pooled || by_dma)),
               "device %d can't reach %p on device %d", device, range.start, in->device);
@@ -101,13 +112,12 @@ void sim_access_check(const sim_access *access) {
   const block *in = find(access->range.start);
   SIM_REQUIRE(in && in->id == access->block, "work ran on %p after it was freed or unpinned",
               access->range.start);
-  SIM_REQUIRE(in->usable || sim.devices[in->device].lost,
-              "work ran on %p before its stream-ordered allocation", access->range.start);
 }
 
-weir_status sim_locate(int device, const void *address, weir_place *place) {
+weir_status sim_locate(int device, const void *data, size_t bytes, weir_place *place) {
   SIM_CALL(SIM_LOCATE, device);
-  const block *in = find(address);
+  const block *in = find(data);
+  if (in && extent_from(in, data) < bytes) in = NULL;
   *place = !in ? weir_cpu() : in->device == PINNED ? weir_pinned() : weir_cuda(in->device);
   return WEIR_OK;
 }
@@ -127,85 +137,132 @@ static block *place_block(int device, size_t bytes) {
   return add(start, bytes, device);
 }
 
-/* A real device would have reached by now the frees that nothing holds back. */
-static void run_frees(int device) {
-  for (size_t i = 0; i < block_count;) {
-    size_t count = block_count;
-    if (blocks[i].device == device) sim_advance(blocks[i].freed);
-    i = block_count == count ? i + 1 : 0;
-  }
+static int pool_index(int device, weir_place_kind kind) {
+  return kind == WEIR_PLACE_CUDA ? device : SIM_DEVICES;
 }
 
-static void begin_life(const void *args) {
-  block *fresh = find(*(void *const *)args);
-  SIM_REQUIRE(fresh, "%p was freed before its allocation ran", *(void *const *)args);
-  fresh->usable = true;
-  poison(fresh, SIM_FRESH_BYTE);
+/* Takes up to `bytes` out of a pool. */
+static void shrink_pool(int pool, size_t bytes) {
+  if (bytes > pooled[pool]) bytes = pooled[pool];
+  pooled[pool] -= bytes;
+  if (pool < SIM_DEVICES) used[pool] -= bytes;
+  *(pool < SIM_DEVICES ? &sim.counters.device_bytes : &sim.counters.pinned_bytes) -= (int64_t)bytes;
 }
 
-static void end_life(const void *args) {
-  block *freed = find(*(void *const *)args);
-  poison(freed, SIM_FREED_BYTE);
-  used[freed->device] -= freed->bytes;
-  drop(freed);
+/* A pool gives its unused memory to whoever would otherwise be refused. */
+static block *new_device_block(int device, size_t bytes) {
+  block *fresh = place_block(device, bytes);
+  if (!fresh) shrink_pool(device, SIZE_MAX);
+  if (!fresh) fresh = place_block(device, bytes);
+  if (fresh) poison(fresh, SIM_FRESH_BYTE);
+  return fresh;
 }
 
-static sim_stream *pool_stream(int device, void *handle) {
-  sim_stream *stream = sim_stream_of(device, handle);
-  SIM_REQUIRE(!stream->capture, "memory was allocated or freed on a capturing stream");
-  return stream;
+static block *new_pinned_block(size_t bytes) {
+  if (bytes > 8 * SIM_MAX_DEVICE_BYTES) return NULL;
+  char *memory = sim_zeroed(bytes + 2 * ALIGNMENT);
+  block *fresh = add(memory + ALIGNMENT - (uintptr_t)memory % ALIGNMENT, bytes, PINNED);
+  fresh->host_allocation = memory;
+  sim.counters.pinned_bytes += (int64_t)bytes;
+  return fresh;
 }
 
-weir_status sim_allocate(int device, void *stream, size_t bytes, void **data) {
+weir_status sim_allocate(int device, weir_place_kind kind, size_t bytes, void **data) {
   SIM_CALL(SIM_ALLOCATE, device);
   SIM_REQUIRE(bytes > 0, "an allocation of 0 bytes");
-  sim_stream *on = pool_stream(device, stream);
-  block *fresh = place_block(device, bytes);
-  if (!fresh) run_frees(device);
-  if (!fresh) fresh = place_block(device, bytes);
+  int pool = pool_index(device, kind);
+  sim.counters.growths += bytes > pooled[pool];
+  shrink_pool(pool, bytes);
+  block *fresh =
+      kind == WEIR_PLACE_CUDA ? new_device_block(device, bytes) : new_pinned_block(bytes);
   if (!fresh) return WEIR_FAIL(WEIR_ERROR_NO_MEMORY, "out of memory on cuda:%d", device);
-  fresh->pooled = true;
+  fresh->pooled = sim.has_pools;
   *data = fresh->start;
-  sim_push(on, sim_work_new(begin_life, data, sizeof *data, 0));
   return WEIR_OK;
 }
 
 static block *live_block(int device, void *data) {
   block *found = find(data);
-  SIM_REQUIRE(found && found->start == data && found->device == device && !found->freed.stream,
+  SIM_REQUIRE(found && found->start == data && found->device == device,
               "%p was given back, but starts no live block there", data);
   return found;
 }
 
-weir_status sim_deallocate(int device, void *stream, void *data) {
-  SIM_CALL(SIM_FREE, device);
-  sim_stream *on = pool_stream(device, stream);
-  const block *freed = live_block(device, data);
-  SIM_REQUIRE(freed->pooled, "%p was freed, but isn't from the pool", data);
-  uint64_t id = freed->id;
-  sim.counters.device_bytes -= (int64_t)freed->bytes;
-  sim_work *work = sim_work_new(end_life, &data, sizeof data, 1);
-  work->accesses[0] = (sim_access){{data, freed->bytes, true}, id};
-  sim_point point = sim_push(on, work);
-  block *pending = find(data);
-  if (pending && pending->id == id) pending->freed = point;
+/* Moves a block into its pool. Work that is still queued on it is a violation when it runs. */
+static void free_to_pool(int pool, block *freed) {
+  if (pool < SIM_DEVICES) poison(freed, SIM_FREED_BYTE);
+  pooled[pool] += freed->bytes;
+  free(freed->host_allocation);
+  drop(freed);
+}
+
+static bool is_fenced(int device) {
+  const sim_stream *barrier = sim.devices[device].barrier;
+  return barrier && barrier->queue.head &&
+         !sim_advance(sim_stream_end(sim.devices[device].barrier));
+}
+
+static void unstick(int pool) {
+  pooled[pool] += stuck[pool];
+  stuck[pool] = 0;
+}
+
+/* After a sticky error the caller can only forget the memory, so the block goes all the same. */
+weir_status sim_deallocate(int device, weir_place_kind kind, void *data) {
+  SIM_LOCK;
+  weir_status status = sim_admit(SIM_FREE, device);
+  if (status != WEIR_OK && (status != WEIR_ERROR_DEVICE_LOST || !find(data))) return status;
+  if (!sim.has_pools) sim_wait(sim_device_end(device));
+  int pool = pool_index(device, kind);
+  bool is_stuck = is_fenced(device);
+  block *freed = live_block(kind == WEIR_PLACE_CUDA ? device : PINNED, data);
+  size_t bytes = freed->bytes;
+  free_to_pool(pool, freed);
+  if (is_stuck) {
+    pooled[pool] -= bytes;
+    stuck[pool] += bytes;
+  } else {
+    unstick(pool);
+  }
+  if (!sim.has_pools || status != WEIR_OK) shrink_pool(pool, SIZE_MAX);
+  return status;
+}
+
+size_t sim_pooled(int device, weir_place_kind kind) {
+  SIM_LOCK;
+  return pooled[pool_index(device, kind)] + stuck[pool_index(device, kind)];
+}
+
+weir_status sim_trim(int device, weir_place_kind kind, size_t keep) {
+  SIM_CALL(SIM_TRIM, device);
+  int pool = pool_index(device, kind);
+  if (keep == 0 && stuck[pool] > 0) {
+    sim_wait(sim_stream_end(sim.devices[device].barrier));
+    unstick(pool);
+  }
+  if (pooled[pool] > keep) shrink_pool(pool, pooled[pool] - keep);
   return WEIR_OK;
 }
 
-void *sim_malloc(int device, size_t bytes) {
+void *sim_try_malloc(int device, size_t bytes) {
   SIM_LOCK;
-  block *fresh = place_block(device, bytes);
-  SIM_REQUIRE(fresh, "device %d has no room for %zu bytes", device, bytes);
-  void *data = fresh->start;
-  begin_life(&data);
+  const block *fresh = new_device_block(device, bytes);
+  return fresh ? fresh->start : NULL;
+}
+
+void *sim_malloc(int device, size_t bytes) {
+  void *data = sim_try_malloc(device, bytes);
+  SIM_REQUIRE(data, "device %d has no room for %zu bytes", device, bytes);
   return data;
 }
 
 void sim_free(int device, void *data) {
   SIM_LOCK;
   sim_wait(sim_device_end(device));
-  sim.counters.device_bytes -= (int64_t)live_block(device, data)->bytes;
-  end_life(&data);
+  block *freed = live_block(device, data);
+  size_t bytes = freed->bytes;
+  free_to_pool(device, freed);
+  shrink_pool(device, bytes);
 }
 
 size_t sim_free_bytes(int device) {
@@ -218,7 +275,9 @@ weir_status sim_pin(int device, void *data, size_t bytes) {
   SIM_REQUIRE(data && bytes > 0, "%zu bytes at %p can't be pinned", bytes, data);
   SIM_REQUIRE(!find(data) && rank_of(data) == rank_of((char *)data + bytes - 1),
               "%zu bytes at %p are already pinned in part", bytes, data);
-  add(data, bytes, PINNED)->usable = true;
+  SIM_REQUIRE(sim.reaches_pinned_pages || sim_is_application(),
+              "this GPU can't use pinned pages at their host address");
+  add(data, bytes, PINNED);
   sim.counters.pinned_bytes += (int64_t)bytes;
   return WEIR_OK;
 }

@@ -22,6 +22,7 @@ sim_stream *sim_stream_new(int device) {
   }
   stream->device = device;
   stream->alive = true;
+  stream->id = ++tickets;
   stream->barrier_seen = 0;
   return stream;
 }

@@ -90,10 +90,10 @@ Test(simulator, graphs_replay_and_captures_break) {
 
 Test(simulator, an_injected_failure_comes_once) {
   sim_fail_call(SIM_ANY, 2);
-  OK(weir_driver.trim(0));
+  OK(weir_driver.trim(0, WEIR_PLACE_CUDA, 0));
   CHECK(sim_failure_pending());
-  FAILS(weir_driver.trim(0), WEIR_ERROR_CUDA, "injected");
-  OK(weir_driver.trim(0));
+  FAILS(weir_driver.trim(0, WEIR_PLACE_CUDA, 0), WEIR_ERROR_CUDA, "injected");
+  OK(weir_driver.trim(0, WEIR_PLACE_CUDA, 0));
   CHECK(!sim_failure_pending());
 }
 
@@ -106,24 +106,17 @@ static void record_on_another_device(void) {
   OK(weir_driver.event_record(1, event, gpu_stream_create(1)));
 }
 
-static void use_before_allocation(void) {
-  OK(weir_driver.allocate(0, second, BYTES, &device));
-  upload();
-  gpu_stream_synchronize(0, first);
-}
-
 static void free_too_early(void) {
-  OK(weir_driver.allocate(0, first, BYTES, &device));
-  gpu_stream_synchronize(0, first);
+  OK(weir_driver.allocate(0, WEIR_PLACE_CUDA, BYTES, &device));
   upload();
-  OK(weir_driver.free(0, second, device));
+  OK(weir_driver.free(0, WEIR_PLACE_CUDA, device));
   gpu_stream_synchronize(0, first);
 }
 
 Test(simulator, violations_end_the_process) {
   void (*const violations[])(void) = {
-      touch_device_memory, copy_pageable_memory, overrun, reach_a_peer, record_on_another_device,
-      free_too_early,      use_before_allocation};
+      touch_device_memory, copy_pageable_memory,     overrun,
+      reach_a_peer,        record_on_another_device, free_too_early};
   for (int i = 0; i < COUNT(violations); i++) {
     pid_t child = fork();
     CHECK(child >= 0);

@@ -20,6 +20,8 @@
  * size, with peer access. A count of 0 is a machine without a driver. */
 void sim_set_device_count(int count);
 void sim_set_peer_access(bool possible);
+/* Some virtual GPUs have no pools, and under WSL2 pinned pages have another address on the GPU. */
+void sim_set_memory_support(bool has_pools, bool reaches_pinned_pages);
 /* May be changed later too, as when another process takes memory. */
 void sim_set_device_bytes(size_t bytes);
 
@@ -40,6 +42,10 @@ typedef enum sim_entry {
   SIM_ENTER,
   SIM_LEAVE,
   SIM_SYNCHRONIZE,
+  SIM_DRAIN,
+  SIM_START_PINNED,
+  SIM_STREAM_IDENTIFY,
+  SIM_CAPTURE_ATTACH,
   SIM_CAN_REACH,
   SIM_CONNECT,
   SIM_LOCATE,
@@ -77,8 +83,9 @@ typedef enum sim_entry {
 typedef struct sim_counters {
   int64_t calls[SIM_ENTRIES];
   int64_t stalls;                     /* calls that made the host wait for unfinished work */
+  int64_t growths;                    /* allocations that a pool couldn't serve from what it held */
   int64_t streams, events, graphs;    /* alive now */
-  int64_t device_bytes, pinned_bytes; /* allocated and not yet handed back */
+  int64_t device_bytes, pinned_bytes; /* allocated, or held by a pool */
 } sim_counters;
 
 sim_counters sim_count(void);
@@ -131,6 +138,7 @@ void sim_release(sim_point hold);
 void sim_act_as_application(bool acting);
 /* Memory outside weir's pool, as from cudaMalloc. Freeing it waits for the device. */
 void *sim_malloc(int device, size_t bytes);
+void *sim_try_malloc(int device, size_t bytes);
 void sim_free(int device, void *data);
 size_t sim_free_bytes(int device);
 int sim_current_device(void);

@@ -21,6 +21,8 @@ typedef struct sim_work {
   int64_t held_until;
   bool yields;
   sim_kernel run;
+  void (*release)(void *argument); /* In a graph, this is called when the graph is gone. */
+  void *argument;
   int access_count;
   sim_access accesses[]; /* the arguments follow */
 } sim_work;
@@ -39,12 +41,12 @@ typedef struct sim_stream {
   uint64_t barrier_seen;
   int patience; /* queries still to answer "not yet" */
   enum { SIM_NOT_CAPTURING, SIM_CAPTURING, SIM_CAPTURE_INVALID } capture;
-  uint64_t capture_id;
+  uint64_t id, capture_id;
   sim_queue captured;
 } sim_stream;
 
 typedef struct sim_device {
-  bool started, lost;
+  bool started, active, lost;
   bool reaches[SIM_DEVICES];
   sim_stream *legacy, *per_thread;
   sim_stream *everything; /* waits for all streams, for a record on the whole device */
@@ -56,6 +58,7 @@ extern struct sim_state {
   uint64_t seed, random;
   int eager_percent;
   size_t device_bytes;
+  bool has_pools, reaches_pinned_pages;
   sim_counters counters;
   sim_device devices[SIM_DEVICES];
   sim_stream *streams;
@@ -81,6 +84,7 @@ static inline void sim_unlock(const int *scope) {
 __attribute__((noreturn, format(printf, 1, 2))) void sim_violation(const char *format, ...);
 void *sim_zeroed(size_t bytes);
 int sim_random(int below);
+bool sim_is_application(void);
 void sim_tally(sim_entry entry);
 weir_status sim_admit(sim_entry entry, int device);
 weir_status sim_device_status(int device);
@@ -106,7 +110,9 @@ void sim_stream_destroy(int device, void *handle);
 weir_status sim_stream_check(int device, void *handle);
 weir_status sim_stream_query(int device, void *handle, bool *done);
 weir_status sim_stream_synchronize(int device, void *handle);
+weir_status sim_stream_identify(int device, void *handle, uint64_t *id);
 weir_status sim_synchronize(int device);
+weir_status sim_drain_device(int device);
 
 /* events.c */
 weir_status sim_event_create(int device, unsigned flags, void **handle);
@@ -129,6 +135,7 @@ void sim_capture_drop(sim_stream *stream);
 weir_status sim_stream_capturing(int device, void *stream, bool *capturing);
 weir_status sim_capture_begin(int device, void *stream);
 weir_status sim_capture_end(int device, void *stream, void **graph);
+weir_status sim_capture_attach(int device, void *stream, void (*release)(void *), void *argument);
 weir_status sim_graph_launch(int device, void *stream, void *graph);
 void sim_graph_destroy(int device, void *graph);
 
@@ -137,9 +144,11 @@ void sim_graph_destroy(int device, void *graph);
 sim_access sim_access_new(int device, sim_range range, bool by_dma);
 /* Checks that the memory is still there when the work runs. */
 void sim_access_check(const sim_access *access);
-weir_status sim_locate(int device, const void *address, weir_place *place);
-weir_status sim_allocate(int device, void *stream, size_t bytes, void **data);
-weir_status sim_deallocate(int device, void *stream, void *data);
+weir_status sim_locate(int device, const void *data, size_t bytes, weir_place *place);
+weir_status sim_allocate(int device, weir_place_kind kind, size_t bytes, void **data);
+weir_status sim_deallocate(int device, weir_place_kind kind, void *data);
+size_t sim_pooled(int device, weir_place_kind kind);
+weir_status sim_trim(int device, weir_place_kind kind, size_t keep);
 weir_status sim_pin(int device, void *data, size_t bytes);
 weir_status sim_unpin(int device, void *data);
 

@@ -82,3 +82,16 @@ weir_status sim_synchronize(int device) {
   sim_wait(sim_device_end(device));
   return sim_device_status(device);
 }
+
+weir_status sim_drain_device(int device) {
+  SIM_CALL(SIM_DRAIN, device);
+  sim_wait(sim_device_end(device));
+  return sim_device_status(device);
+}
+
+weir_status sim_stream_identify(int device, void *handle, uint64_t *id) {
+  SIM_CALL(SIM_STREAM_IDENTIFY, device);
+  sim_stream *stream = sim_stream_of(device, handle);
+  *id = stream->id;
+  return sim_forbid_capture(stream, "asking for a stream's id");
+}

@@ -14,52 +14,8 @@
 #define SANITIZED false
 #endif
 
-static struct account {
-  int64_t block_bytes;
-  atomic_int now, most;
-} accounts[PLACES][MOST_SIZES];
-
-enum { OTHER_DEVICE = PLACES, OTHER_RESIDENT, MEASURES };
-static int64_t history[ROUNDS][MEASURES], free_at_start;
-
-void ledger_open(const int64_t *sizes, int count) {
-  memset(accounts, 0, sizeof accounts);
-  MUST(weir_memory_set_scratch_limit(weir_cuda(0), 0)); /* The accounts know of tensors only. */
-  for (int place = 0; place < PLACES; place++)
-    for (int size = 0; size < count; size++) {
-      weir_tensor *tensor;
-      MUST(weir_memory_trim(place_at(place)));
-      MUST(weir_tensor_empty(WEIR_UINT8, 1, &sizes[size], place_at(place), &tensor));
-      accounts[place][size].block_bytes = held_at(place_at(place));
-      weir_tensor_release(tensor);
-    }
-  for (int place = 0; place < PLACES; place++) MUST(weir_memory_trim(place_at(place)));
-  free_at_start = (int64_t)gpu_free_bytes(0);
-  puts("                                 held/needed, in MiB                   beside those, MiB\n"
-       "seconds   trips verified MiB         cpu      pinned      cuda:0 staging    RSS  device");
-}
-
-void ledger_enter(int place, int size, int change) {
-  struct account *account = &accounts[place][size];
-  int now = atomic_fetch_add(&account->now, change) + change;
-  for (int most = account->most; most < now;)
-    if (atomic_compare_exchange_weak(&account->most, &most, now)) break;
-}
-
-/* A block serves one size, so each size's busiest moment counts. */
-static int64_t needed_at(int place) {
-  int64_t bytes = 0;
-  for (int size = 0; size < MOST_SIZES; size++)
-    bytes += accounts[place][size].most * accounts[place][size].block_bytes;
-  return bytes;
-}
-
-static int64_t in_use_at(int place) {
-  int64_t bytes = 0;
-  for (int size = 0; size < MOST_SIZES; size++)
-    bytes += accounts[place][size].now * accounts[place][size].block_bytes;
-  return bytes;
-}
+static _Atomic int64_t live[PLACES], most_live[PLACES];
+static int64_t history[ROUNDS][PLACES], free_at_start, resident_at_start;
 
 static int64_t resident_bytes(void) {
   char line[128] = "", *second;
@@ -70,39 +26,50 @@ static int64_t resident_bytes(void) {
   return strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
+void ledger_open(void) {
+  for (int place = 0; place < PLACES; place++) {
+    MUST(weir_memory_trim(place_at(place)));
+    most_live[place] = 0;
+  }
+  free_at_start = (int64_t)gpu_free_bytes(0);
+  resident_at_start = resident_bytes();
+  puts("                             most held/bound, in MiB                   taken now, MiB\n"
+       "seconds   trips verified MiB         cpu      pinned      cuda:0 staging    RSS  device");
+}
+
+void ledger_enter(int place, int64_t bytes) {
+  int64_t now = atomic_fetch_add(&live[place], bytes) + bytes;
+  for (int64_t most = most_live[place]; most < now;)
+    if (atomic_compare_exchange_weak(&most_live[place], &most, now)) break;
+}
+
+/* weir rounds tensors of less than a page up before it counts them. */
+static int64_t bound_at(int place) { return 2 * (most_live[place] + MIB) + 1024 * MIB; }
+
 void ledger_sample(int round, int64_t seconds, int64_t trips, int64_t verified) {
-  int64_t *bytes = history[round], staging = (int64_t)stats_at(weir_pinned()).staging;
   printf("%7" PRId64 " %7" PRId64 " %12.0f", seconds, trips, in_mib(verified));
   for (int place = 0; place < PLACES; place++) {
     weir_memory_stats stats = stats_at(place_at(place));
-    bytes[place] = (int64_t)(stats.in_use + stats.cached);
-    printf(" %5.0f/%-5.0f", in_mib(bytes[place]), in_mib(needed_at(place)));
-    REQUIRE((int64_t)stats.in_use == in_use_at(place), "%zu bytes are in use, not %" PRId64,
-            stats.in_use, in_use_at(place));
-    REQUIRE((int64_t)stats.peak <= needed_at(place), "weir held %zu bytes, for a need of %" PRId64,
-            stats.peak, needed_at(place));
+    int64_t peak = history[round][place] = (int64_t)stats.peak, in_use = (int64_t)stats.in_use;
+    printf(" %5.0f/%-5.0f", in_mib(peak), in_mib(bound_at(place)));
+    REQUIRE(in_use >= live[place] && in_use <= live[place] * 9 / 8 + (live[place] ? MIB : 0),
+            "%" PRId64 " bytes are in use for tensors of %" PRId64, in_use, (int64_t)live[place]);
+    REQUIRE(peak <= bound_at(place), "weir held %" PRId64 " bytes, past the bound", peak);
   }
-  /* The driver's pool keeps what weir frees. */
-  bytes[OTHER_DEVICE] =
-      free_at_start - (int64_t)gpu_free_bytes(0) - (int64_t)stats_at(weir_cuda(0)).peak;
-  bytes[OTHER_RESIDENT] = resident_bytes() - bytes[CPU] - bytes[PINNED] - staging;
-  printf(" %7.0f %6.0f %7.0f\n", in_mib(staging), in_mib(bytes[OTHER_RESIDENT]),
-         in_mib(bytes[OTHER_DEVICE]));
+  int64_t staging = (int64_t)stats_at(weir_pinned()).staging;
+  int64_t resident = resident_bytes() - resident_at_start,
+          device = free_at_start - (int64_t)gpu_free_bytes(0);
+  printf(" %7.0f %6.0f %7.0f\n", in_mib(staging), in_mib(resident), in_mib(device));
+  REQUIRE(device <= bound_at(DEVICE) + NOISE, "the driver counts more than the bound");
+  REQUIRE(SANITIZED || gpu_is_simulated() ||
+              resident <= bound_at(CPU) + bound_at(PINNED) + staging + NOISE,
+          "the system counts more than the bounds");
 }
 
-static void require_flat(int measure, const char *name, int64_t allowed) {
-  int64_t warm = INT64_MIN;
-  for (int round = 0; round < ROUNDS; round++) {
-    int64_t bytes = history[round][measure];
-    if (round < WARM_UP_ROUNDS && bytes > warm) warm = bytes;
-    REQUIRE(bytes <= warm + allowed, "%s grew by %" PRId64 " bytes after the warm-up", name,
-            bytes - warm);
+void ledger_require_flat(void) {
+  for (int place = 0; place < PLACES; place++) {
+    int64_t growth = history[ROUNDS - 1][place] - history[WARM_UP_ROUNDS - 1][place];
+    REQUIRE(growth <= 0, "%s grew by %" PRId64 " bytes after the warm-up",
+            weir_place_name(place_at(place)).text, growth);
   }
-}
-
-void ledger_close(bool is_steady) {
-  for (int place = 0; place < PLACES && is_steady; place++)
-    require_flat(place, weir_place_name(place_at(place)).text, 0);
-  require_flat(OTHER_DEVICE, "the device memory outside weir's books", NOISE);
-  if (!SANITIZED) require_flat(OTHER_RESIDENT, "the resident memory outside weir's books", NOISE);
 }

@@ -1,4 +1,4 @@
-/* What the load needs, counted apart from weir, and what the process holds beside that. */
+/* Counts the load's live tensors apart from weir, and holds what the process has to the bound. */
 #ifndef SOAK_LEDGER_H
 #define SOAK_LEDGER_H
 
@@ -11,18 +11,17 @@ static inline weir_place place_at(int index) {
   return index == CPU ? weir_cpu() : index == PINNED ? weir_pinned() : weir_cuda(0);
 }
 
-/* Starts a load of tensors of these byte counts, with empty caches, and prints a table's head. */
-void ledger_open(const int64_t *sizes, int count);
+/* Starts a load with empty caches, and prints a table's head. */
+void ledger_open(void);
 
-/* Counts a tensor from before it is made (1) until it is released and its work has ended (-1). */
-void ledger_enter(int place, int size, int change);
+/* Counts a tensor's bytes from before it is made (positive) until after its release (negative). */
+void ledger_enter(int place, int64_t bytes);
 
-/* Prints a row of the table, while the load rests. Fails if weir has ever held more than the load
- * needed. */
+/* Prints a row of the table, while the load rests. Fails if weir has ever held more than twice the
+ * peak of live tensors plus 1 GiB, or if the driver or the system count more than that now. */
 void ledger_sample(int round, int64_t seconds, int64_t trips, int64_t verified);
 
-/* Fails if memory outside weir's books grew after the warm-up, or, for a load whose need is
- * constant, if weir's own grew at all. */
-void ledger_close(bool is_steady);
+/* Fails if the memory that weir holds grew after the warm-up. It is for a load of constant need. */
+void ledger_require_flat(void);
 
 #endif

@@ -40,8 +40,7 @@ int main(int argc, char **argv) {
   REQUIRE(argc <= 3 && seconds <= INT32_MAX && largest <= INT32_MAX,
           "usage: %s " USAGE ", each below 2^31", argv[0]);
   exit_without_gpu();
-  soak_mix(seconds, largest * MIB, true);
-  soak_mix(seconds, largest * MIB, false);
+  for (soak_load kind = STEADY; kind <= CONTINUOUS; kind++) soak_mix(seconds, largest * MIB, kind);
   soak_run_ahead();
   soak_fill_device();
   printf("passed on the %s GPU\n", gpu_is_simulated() ? "simulated" : "real");

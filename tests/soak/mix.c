@@ -2,8 +2,9 @@
  * rounds. Each stop of a trip is a new tensor.
  *
  * A bursty load releases it once it has been copied on, with that work in flight, so what the load
- * needs depends on how many threads happen to meet at one size and place. A steady load keeps it
- * until the thread next stops there, so its need is constant. */
+ * needs depends on how many threads happen to meet at one place. A continuous load does the same
+ * with sizes that never repeat. A steady load keeps it until the thread next stops there, so its
+ * need is constant. */
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -22,6 +23,7 @@ typedef struct worker {
 } worker;
 
 typedef struct trip {
+  int64_t bytes;
   int size, count;
   int places[MOST_STOPS]; /* the first and the last are on the host */
   int visits[MOST_STOPS]; /* earlier stops at the same place */
@@ -30,6 +32,7 @@ typedef struct trip {
 static worker workers[THREADS];
 static pthread_barrier_t turn;
 static atomic_bool resting;
+static soak_load load;
 static bool is_steady;
 static int64_t sizes[MOST_SIZES];
 static int size_count;
@@ -37,6 +40,9 @@ static int size_count;
 static trip draw_trip(rng *random) {
   static const int places[] = {CPU, PINNED, DEVICE, DEVICE};
   trip plan = {.size = (int)rng_between(random, 0, size_count - 1)};
+  plan.bytes = sizes[plan.size];
+  if (load == CONTINUOUS)
+    plan.bytes = 4 * rng_between(random, 1 + plan.bytes / 16, plan.bytes / 4 + 1);
   for (bool fits = false; !fits;) {
     int visits[PLACES] = {0};
     plan.count = (int)rng_between(random, 3, MOST_STOPS);
@@ -65,40 +71,30 @@ static weir_tensor *arrive(worker *self, const trip *plan, int stop, weir_tensor
   if (kept)
     weir_tensor_release(*kept);
   else
-    ledger_enter(place, plan->size, 1);
+    ledger_enter(place, plan->bytes);
   bool borrows = stop < plan->count - 1 && rng_chance(&self->random, 20);
   const worker *carrier = borrows ? &workers[rng_next(&self->random) % THREADS] : self;
   weir_tensor *tensor = from ? moved(from, place_at(place), carrier->ctx)
-                             : patterned(place_at(place), WEIR_INT32, sizes[plan->size], seed);
+                             : patterned(place_at(place), WEIR_INT32, plan->bytes, seed);
   if (kept) *kept = weir_tensor_retain(tensor);
+  if (!kept && from) ledger_enter(plan->places[stop - 1], -plan->bytes);
   return tensor;
-}
-
-/* Takes the stops before `end` off the ledger, all or only the pageable ones. */
-static void settle(const trip *plan, bool *settled, int end, bool all) {
-  for (int i = 0; i < end && !is_steady; i++) {
-    if (settled[i] || !(all || plan->places[i] == CPU)) continue;
-    ledger_enter(plan->places[i], plan->size, -1);
-    settled[i] = true;
-  }
 }
 
 static void make_trip(worker *self) {
   trip plan = draw_trip(&self->random);
   uint64_t seed = rng_next(&self->random);
-  bool flips = rng_chance(&self->random, 25), settled[MOST_STOPS] = {false};
+  bool flips = rng_chance(&self->random, 25);
   weir_tensor *tensor = arrive(self, &plan, 0, NULL, seed);
   for (int stop = 1; stop < plan.count; stop++) {
     if (flips && (stop == 1 || stop == plan.count - 1)) tensor = flipped(tensor);
     tensor = arrive(self, &plan, stop, tensor, seed);
-    int from = plan.places[stop - 1], to = plan.places[stop];
-    settle(&plan, settled, stop, to == CPU || (to == PINNED && from != DEVICE)); /* it blocked */
   }
-  verify(tensor, sizes[plan.size], seed);
+  verify(tensor, plan.bytes, seed);
   weir_tensor_release(tensor);
-  settle(&plan, settled, plan.count, true);
+  if (!is_steady) ledger_enter(plan.places[plan.count - 1], -plan.bytes);
   self->trips++;
-  self->bytes += sizes[plan.size];
+  self->bytes += plan.bytes;
 }
 
 static void stock_shelf(worker *self) {
@@ -106,7 +102,7 @@ static void stock_shelf(worker *self) {
     for (int place = 0; place < PLACES; place++)
       for (int i = 0; i < SHELF_DEPTH; i++) {
         weir_tensor **kept = &self->shelf[size][place][i];
-        ledger_enter(place, size, 1);
+        ledger_enter(place, sizes[size]);
         if (place == DEVICE)
           MUST(weir_tensor_empty(WEIR_UINT8, 1, &sizes[size], place_at(place), kept));
         else /* written, so that its pages are resident from the start */
@@ -146,25 +142,34 @@ static void dismiss(worker *self) {
   weir_context_release(self->ctx);
   for (int size = 0; size < size_count; size++)
     for (int place = 0; place < PLACES; place++)
-      for (int i = 0; i < SHELF_DEPTH; i++) weir_tensor_release(self->shelf[size][place][i]);
+      for (int i = 0; i < SHELF_DEPTH && is_steady; i++) {
+        weir_tensor_release(self->shelf[size][place][i]);
+        ledger_enter(place, -sizes[size]);
+      }
 }
 
-void soak_mix(int64_t seconds, int64_t largest, bool steady) {
-  is_steady = steady;
+void soak_mix(int64_t seconds, int64_t largest, soak_load kind) {
+  load = kind;
+  is_steady = kind == STEADY;
   for (size_count = 0; largest >> 2 * size_count >= 4; size_count++)
     sizes[size_count] = (largest >> 2 * size_count) / 4 * 4;
   printf("a %s load: %d threads on %d contexts, tensors of up to %.0f MiB\n",
-         steady ? "steady" : "bursty", THREADS, THREADS, in_mib(largest));
-  ledger_open(sizes, size_count);
+         is_steady        ? "steady"
+         : kind == BURSTY ? "bursty"
+                          : "continuous",
+         THREADS, THREADS, in_mib(largest));
+  /* The scratch that copies use at once varies, so a load of constant need goes without. */
+  MUST(weir_memory_set_scratch_limit(weir_cuda(0), is_steady ? 0 : 256 * MIB));
+  ledger_open();
   pthread_barrier_init(&turn, NULL, THREADS + 1);
   for (int i = 0; i < THREADS; i++) {
     workers[i] = (worker){.random = {(uint64_t)i}};
     MUST(weir_context_create(weir_cuda(0), &workers[i].ctx));
-    if (steady) stock_shelf(&workers[i]);
+    if (is_steady) stock_shelf(&workers[i]);
     REQUIRE(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0, "no more threads");
   }
   for (int round = 0; round < ROUNDS; round++) run_round(round, seconds);
   for (int i = 0; i < THREADS; i++) dismiss(&workers[i]);
   pthread_barrier_destroy(&turn);
-  ledger_close(steady);
+  if (is_steady) ledger_require_flat();
 }

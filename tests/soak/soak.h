@@ -6,8 +6,10 @@
 
 #define MIB ((int64_t)1 << 20)
 
-/* Many threads copy tensors of 4 to `largest` bytes. Memory must follow what they need. */
-void soak_mix(int64_t seconds, int64_t largest, bool steady);
+typedef enum soak_load { STEADY, BURSTY, CONTINUOUS } soak_load;
+
+/* Many threads copy tensors of 4 to `largest` bytes. Memory must stay within the bound. */
+void soak_mix(int64_t seconds, int64_t largest, soak_load kind);
 /* A host that runs far ahead of a slow stream stays within the limits. */
 void soak_run_ahead(void);
 /* A full device gives an error, and work goes on after a release. */

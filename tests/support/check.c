@@ -143,6 +143,11 @@ weir_memory_stats stats_of(weir_place place) {
   return stats;
 }
 
+size_t held_bytes(weir_place place) {
+  weir_memory_stats stats = stats_of(place);
+  return stats.in_use + stats.cached;
+}
+
 void *checked_malloc(size_t bytes) {
   void *data = malloc(bytes > 0 ? bytes : 1);
   CHECK(data != NULL, "no memory for %zu bytes", bytes);

@@ -89,6 +89,7 @@ bool maps_to_pattern(weir_tensor *tensor, uint64_t seed);
 /* The context's cudaStream_t. */
 void *raw_stream(const weir_context *ctx);
 weir_memory_stats stats_of(weir_place place);
+size_t held_bytes(weir_place place);
 void *checked_malloc(size_t bytes);
 
 #define RELEASE(...)                                                                               \

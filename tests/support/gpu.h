@@ -39,6 +39,8 @@ void *gpu_malloc(int device, size_t bytes);
 void gpu_free(int device, void *data);
 void *gpu_malloc_pinned(size_t bytes);
 void gpu_free_pinned(void *data);
+/* Pins whole pages for good. */
+void gpu_register(void *data, size_t bytes);
 /* The memory that is free on the device, as the driver counts it. */
 size_t gpu_free_bytes(int device);
 

@@ -16,6 +16,7 @@ void gpu_stream_synchronize(int device, void *stream) { abort(); }
 void *gpu_malloc(int device, size_t bytes) { abort(); }
 void gpu_free(int device, void *data) { abort(); }
 void *gpu_malloc_pinned(size_t bytes) { abort(); }
+void gpu_register(void *data, size_t bytes) { abort(); }
 void gpu_free_pinned(void *data) { abort(); }
 size_t gpu_free_bytes(int device) { abort(); }
 void gpu_copy(int device, void *stream, void *dst, const void *src, size_t bytes) { abort(); }

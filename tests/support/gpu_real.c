@@ -99,6 +99,10 @@ void *gpu_malloc_pinned(size_t bytes) {
   return data;
 }
 
+void gpu_register(void *data, size_t bytes) {
+  RAW(cudaHostRegister(data, bytes, cudaHostRegisterPortable));
+}
+
 void gpu_free_pinned(void *data) { RAW(cudaFreeHost(data)); }
 
 size_t gpu_free_bytes(int device) {

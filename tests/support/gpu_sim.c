@@ -67,6 +67,8 @@ void *gpu_malloc_pinned(size_t bytes) {
   return data;
 }
 
+void gpu_register(void *data, size_t bytes) { RAW(weir_driver.pin(0, data, bytes)); }
+
 void gpu_free_pinned(void *data) {
   RAW(weir_driver.unpin(0, data));
   free(data);
