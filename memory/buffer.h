@@ -51,11 +51,14 @@ typedef struct weir_buffer {
       live_bytes; /* This is what it adds to the live memory, from which the bound is reckoned. */
   weir_parked parked;
   TAILQ_ENTRY(weir_buffer) link;
-  LIST_ENTRY(weir_buffer) cache_link;
-
-  struct weir_buffer *next_scratch;
-  void (*deleter)(void *owner);
-  void *owner;
+  union {
+    LIST_ENTRY(weir_buffer) cache_link; /* A released block of weir's own has this. */
+    struct weir_buffer *next_scratch;   /* A piece of work's scratch has this. */
+    struct {                            /* Wrapped memory has these. */
+      void (*deleter)(void *owner);
+      void *owner;
+    };
+  };
 } weir_buffer;
 
 /* Makes a buffer with one reference and no memory, or returns NULL if the host is out of memory. */

@@ -21,8 +21,9 @@
 /* What a pair needs until the call ends. */
 typedef struct entry {
   weir_decision decision;
-  weir_storage
-      spare; /* This trades places with `dst`'s storage if that is replaced, or is a temporary. */
+  /* This is a temporary, or trades places with the storage that `dst` had. It is NULL if the pair
+   * needs neither, as when `dst` had none. */
+  weir_storage *spare;
 } entry;
 
 /* A pair gives up to two moves, since an overlap goes through a temporary. Each move has a plan, a
@@ -33,6 +34,7 @@ typedef struct batch {
   size_t prepared, installed; /* This many pairs have their memory, and have handed it to `dst`. */
   size_t moves;
   entry *entries;
+  weir_storage *spares; /* This points at the next unused one. */
   weir_plan *plans;
   weir_context **contexts;
   weir_access *accesses;
@@ -91,29 +93,32 @@ static void trade_storage(batch *self, size_t index, bool is_replaced) {
   entry *item = &self->entries[index];
   if (!item->decision.allocates) return;
   weir_tensor *dst = self->pairs[index].dst;
-  weir_storage other = dst->storage;
-  dst->storage = item->spare;
   dst->is_replaced = is_replaced;
-  item->spare = other;
+  if (!item->spare) return;
+  weir_storage other = dst->storage;
+  dst->storage = *item->spare;
+  *item->spare = other;
 }
 
 static void uninstall_all(batch *self) {
   while (self->installed > 0) trade_storage(self, --self->installed, false);
 }
 
-static weir_status prepare(const batch *self, const weir_copy_pair *pair, entry *item) {
+static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item) {
   const weir_decision *decision = &item->decision;
   const weir_storage *src = &pair->src->storage;
   const weir_stream *stream =
       decision->route == WEIR_ROUTE_HOST ? NULL : context_for(self, decision)->stream;
-  item->spare.buffer = NULL;
+  item->spare = NULL;
   if (decision->route == WEIR_ROUTE_PEER) {
     weir_place far = decision->remote == WEIR_SRC ? src->buffer->place : pair->place;
     WEIR_TRY(weir_device_connect(stream->place.device, far.device));
   }
   if (!decision->allocates && !decision->overlaps) return WEIR_OK;
   weir_place place = decision->allocates || stream ? pair->place : weir_cpu();
-  return weir_storage_allocate(decision->dtype, &src->view, place, stream, &item->spare);
+  if (pair->dst->storage.buffer) item->spare = self->spares++;
+  return weir_storage_allocate(decision->dtype, &src->view, place, stream,
+                               item->spare ? item->spare : &pair->dst->storage);
 }
 
 /* Allocates all that the batch needs. Each pair sees the storage that those before it will give. */
@@ -146,7 +151,7 @@ static void plan_next_pair(batch *self) {
   const weir_copy_pair *pair = &self->pairs[self->installed];
   const entry *item = &self->entries[self->installed];
   const weir_decision *decision = &item->decision;
-  const weir_storage *target = item->spare.buffer ? &item->spare : &pair->dst->storage;
+  const weir_storage *target = item->spare ? item->spare : &pair->dst->storage;
   if (!decision->is_void) add_move(self, decision, target, &pair->src->storage);
   if (decision->overlaps) add_move(self, decision, &pair->dst->storage, target);
   trade_storage(self, self->installed++, false);
@@ -191,6 +196,16 @@ static weir_status move_all(batch *self) {
   return weir_failure_raise(&failure);
 }
 
+static void clean_up(batch *self, bool undo) {
+  if (undo) uninstall_all(self);
+  for (size_t i = 0; i < self->prepared; i++) {
+    const entry *item = &self->entries[i];
+    if (item->spare) weir_buffer_release(item->spare->buffer);
+    if (undo && !item->spare && item->decision.allocates)
+      weir_tensor_drop_storage(self->pairs[i].dst);
+  }
+}
+
 static weir_status copy_batch(batch *self) {
   WEIR_TRY(validate_all(self));
   weir_trace_begin(self->names_pairs ? "weir_tensor_copy_many" : "weir_tensor_copy_from");
@@ -198,8 +213,7 @@ static weir_status copy_batch(batch *self) {
     weir_workers_rouse();
   weir_status status = prepare_all(self);
   if (status == WEIR_OK) status = move_all(self);
-  if (status != WEIR_OK && !self->started) uninstall_all(self);
-  for (size_t i = 0; i < self->prepared; i++) weir_buffer_release(self->entries[i].spare.buffer);
+  clean_up(self, status != WEIR_OK && !self->started);
   weir_trace_end();
   weir_buffers_collect();
   return status;
@@ -209,10 +223,11 @@ weir_status weir_tensor_copy_from(weir_tensor *dst, const weir_tensor *src, weir
                                   weir_context *ctx) {
   weir_copy_pair pair = {dst, src, place};
   entry item;
+  weir_storage spare;
   weir_plan plans[2];
   weir_context *contexts[2];
   weir_access accesses[4];
-  batch self = {&pair, 1, .entries = &item, plans, contexts, accesses, {.ctx = ctx}};
+  batch self = {&pair, 1, .entries = &item, &spare, plans, contexts, accesses, {.ctx = ctx}};
   return copy_batch(&self);
 }
 
@@ -224,9 +239,10 @@ weir_status weir_tensor_copy_many(const weir_copy_pair *pairs, size_t count, wei
   size_t moves = 2 * (count < WINDOW ? count : WINDOW);
   size_t per_move = sizeof(weir_plan) + sizeof(weir_context *) + 2 * sizeof(weir_access);
   batch self = {pairs, count, .call = {.ctx = ctx}, .names_pairs = true};
-  self.entries = malloc(count * sizeof(entry) + moves * per_move);
+  self.entries = malloc(count * (sizeof(entry) + sizeof(weir_storage)) + moves * per_move);
   if (!self.entries) return WEIR_OUT_OF_MEMORY("a batch");
-  self.plans = (weir_plan *)(self.entries + count);
+  self.spares = (weir_storage *)(self.entries + count);
+  self.plans = (weir_plan *)(self.spares + count);
   self.contexts = (weir_context **)(self.plans + moves);
   self.accesses = (weir_access *)(self.contexts + moves);
   weir_status status = copy_batch(&self);

@@ -48,6 +48,12 @@ weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_
   return WEIR_OK;
 }
 
+void weir_tensor_drop_storage(weir_tensor *tensor) {
+  weir_buffer_release(tensor->storage.buffer);
+  weir_dtype dtype = tensor->has_dtype ? tensor->storage.view.dtype : WEIR_DTYPE_NONE;
+  tensor->storage = (weir_storage){.view.dtype = dtype};
+}
+
 weir_status weir_tensor_create(weir_dtype dtype, weir_tensor **out) {
   WEIR_NOT_NULL(out);
   if (dtype != WEIR_DTYPE_NONE) WEIR_TRY(weir_dtype_check(dtype));

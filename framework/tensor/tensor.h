@@ -30,6 +30,9 @@ struct weir_tensor {
 weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_place place,
                                   const weir_stream *first_user, weir_storage *out);
 
+/* Takes back the first storage that a copy gave a tensor. */
+void weir_tensor_drop_storage(weir_tensor *tensor);
+
 /* Makes a tensor for a checked view, which lies within `tensor`'s buffer. */
 weir_status weir_tensor_alias(const weir_tensor *tensor, const weir_view *view, weir_tensor **out);
 
