@@ -80,6 +80,19 @@ static void delete_unused(PyObject *capsule) {
 
 bool is_own_capsule(PyObject *capsule) { return PyCapsule_GetDestructor(capsule) == delete_unused; }
 
+/* The table of the library whose current stream the export follows, or NULL for a fence. */
+static dl_exchange *consumers_table(weir_place place, long long stream) {
+  bool is_caller;
+  dl_exchange *table = place.kind == WEIR_PLACE_CPU ? NULL : loaded_table(&is_caller);
+  /* A consumer names no stream for pinned memory, though it may well upload from it. */
+  if (!table || (place.kind == WEIR_PLACE_PINNED && stream == 0)) return table;
+  void *current;
+  if (table_current_stream(table, place.device, &current) != WEIR_OK) return NULL;
+  if ((uintptr_t)current > DL_LEGACY_STREAM) return stream == (intptr_t)current ? table : NULL;
+  /* Every library starts on the legacy default stream, so that one doesn't tell who is asking. */
+  return is_caller && (stream == 0 || stream == DL_LEGACY_STREAM) ? table : NULL;
+}
+
 static PyObject *make_versioned(const weir_tensor *tensor, const weir_share_options *options,
                                 int device_type, bool copied) {
   dl_versioned *managed;
@@ -125,9 +138,13 @@ static PyObject *make_capsule(const weir_tensor *tensor, const request *asked) {
   int type = to.kind == WEIR_PLACE_PINNED && !asked->device.given ? DL_CPU : device_types[to.kind];
   const weir_tensor *shared = copy ? copy : tensor;
   weir_share_options options = {.size = sizeof options, .sharing = WEIR_SHARE_FENCED};
+  dl_exchange *table =
+      status == WEIR_OK ? consumers_table(weir_tensor_place(shared), asked->stream) : NULL;
+  if (table) follow_current_stream(&options, table);
   PyObject *capsule = !exported(status)  ? NULL
                       : asked->versioned ? make_versioned(shared, &options, type, copy != NULL)
                                          : make_legacy(shared, &options, type);
+  if (capsule) torch_note_place(weir_tensor_place(shared));
   weir_tensor_release(copy);
   return capsule;
 }

@@ -17,7 +17,10 @@ weir_share_options import_options(const import *self, weir_place_kind kind) {
     options.sharing = self->exclusive ? WEIR_SHARE_EXCLUSIVE : WEIR_SHARE_STREAM;
     return options;
   }
-  (void)kind;
+  if (self->producer.table && !self->fence && kind != WEIR_PLACE_CPU)
+    follow_current_stream(&options, self->producer.table);
+  /* A slice may keep a huge base alive, so a dropped array goes back to its owner at once. */
+  options.owner_waits = kind == WEIR_PLACE_CUDA;
   return options;
 }
 
@@ -80,6 +83,7 @@ static bool wrap(PyObject *array, const array_layout *layout, import *self, weir
     Py_XDECREF((PyObject *)options.owner);
     return false;
   }
+  torch_note_place(layout->place);
   return true;
 }
 
@@ -165,8 +169,9 @@ PyMethodDef import_functions[] = {
               "from_dlpack(array, /, *, stream=None, exclusive=False, read_only=False, fence=False)"
               "\n--\n\n"
               "A Tensor over the memory of a DLPack producer or capsule, without a copy.\n\n"
-              "A call has finished with host memory when it returns, and keeps order with every\n"
-              "stream on a GPU.\n"
+              "A call has finished with host memory when it returns. On a GPU, a call acts as\n"
+              "one more op on the producer's current stream if the producer tells that stream,\n"
+              "as PyTorch does. Otherwise, and with `fence`, it keeps order with every stream.\n"
               "`stream` names the one stream on which outside code touches the memory.\n"
               "`exclusive` promises that from now on only this tensor and its views touch it;\n"
               "`stream` then names where the data is still being produced."),

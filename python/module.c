@@ -18,7 +18,7 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
 }
 
 static bool fill_module(PyObject *module) {
-  return reservations_prepare() && capsules_prepare() && errors_add(module) &&
+  return reservations_prepare() && capsules_prepare() && torch_prepare() && errors_add(module) &&
          add_type(module, &tensor_spec, &tensor_type) &&
          add_type(module, &stream_spec, &stream_type) &&
          add_type(module, &event_spec, &event_type) &&

@@ -39,8 +39,15 @@ bool inherits(PyTypeObject *type, PyObject *base, const char *name);
  * called weir belongs to such a library, it is that one, and `is_caller` is set. */
 dl_exchange *loaded_table(bool *is_caller);
 
-/* Asks a dl_exchange for its library's current stream. It doesn't need the GIL. */
+/* weir_share_options.current_stream, for a dl_exchange. It doesn't need the GIL. */
 weir_status table_current_stream(void *table, int device, void **cuda_stream);
+
+/* Makes `options` follow the current stream of the library that owns `table`. */
+static inline void follow_current_stream(weir_share_options *options, dl_exchange *table) {
+  options->sharing = WEIR_SHARE_CURRENT_STREAM;
+  options->current_stream = table_current_stream;
+  options->library = table;
+}
 
 /* numpy.c. Neither can fail. */
 
@@ -51,6 +58,8 @@ bool numpy_recognize(PyTypeObject *type);
 bool numpy_describe(PyObject *array, array_layout *out);
 
 /* torch.c */
+
+bool torch_prepare(void);
 
 /* Sets `is_torch` for PyTorch's types, and drops the table of one that it doesn't serve. */
 void torch_recognize(PyTypeObject *type, producer *out);
@@ -75,5 +84,8 @@ bool torch_check_write(PyObject *tensor);
 
 /* Tells autograd that each tensor of a tuple has been changed in place. */
 bool torch_note_writes(PyObject *tensors);
+
+/* Says that memory at `place` has just been shared, which may show that CUDA is running. */
+void torch_note_place(weir_place place);
 
 #endif

@@ -2,6 +2,8 @@
  * what a write to it means for autograd. */
 #include "producer.h"
 
+#include <pthread.h>
+
 /* PyTorch's own functions, looked up when its first tensor arrives. */
 static struct {
   bool found;
@@ -9,6 +11,20 @@ static struct {
   PyObject *is_grad_enabled, *increment_version;
   bool increments_many; /* Older versions take one tensor at a time. */
 } torch;
+
+/* weir_place_of is quicker than Tensor.is_pinned, but starts CUDA, which would cost a program that
+ * has no use for it a second, and break its later forks. */
+static enum { CUDA_NOT_SEEN, CUDA_RUNNING, CUDA_LEFT_IN_PARENT } cuda;
+
+static void after_fork(void) {
+  if (cuda == CUDA_RUNNING) cuda = CUDA_LEFT_IN_PARENT;
+}
+
+bool torch_prepare(void) { return pthread_atfork(NULL, NULL, after_fork) == 0 || PyErr_NoMemory(); }
+
+void torch_note_place(weir_place place) {
+  if (place.kind != WEIR_PLACE_CPU && cuda == CUDA_NOT_SEEN) cuda = CUDA_RUNNING;
+}
 
 static PyObject *call(PyObject *function, PyObject *argument) {
   return PyObject_CallFunctionObjArgs(function, argument, NULL);
@@ -67,7 +83,17 @@ static weir_dtype dtype_of(const dl_tensor *tensor) {
   return WEIR_DTYPE_NONE;
 }
 
-static bool is_pinned(PyObject *tensor) {
+static bool is_pinned(PyObject *tensor, const array_layout *layout) {
+  if (cuda == CUDA_LEFT_IN_PARENT) return false;
+  int64_t elements = 1; /* from the first to the last, since PyTorch's strides are never negative */
+  for (int i = 0; i < layout->rank; i++) {
+    if (layout->shape[i] == 0) return false;
+    elements += (layout->shape[i] - 1) * layout->strides[i];
+  }
+  weir_place place;
+  size_t bytes = (size_t)elements * weir_dtype_size(layout->dtype);
+  if (cuda == CUDA_RUNNING && weir_place_of(layout->data, bytes, &place) == WEIR_OK)
+    return place.kind == WEIR_PLACE_PINNED;
   int pinned = truth_of(call(torch.is_pinned, tensor));
   if (pinned < 0) PyErr_Clear(); /* CUDA doesn't work in this process, so nothing is pinned. */
   return pinned > 0;
@@ -92,7 +118,7 @@ bool torch_describe(PyObject *tensor, const dl_exchange *table, array_layout *ou
     out->strides[i] = given.strides[i];
   }
   out->place = given.device_type == DL_CUDA ? weir_cuda(given.device_id)
-               : is_pinned(tensor)          ? weir_pinned()
+               : is_pinned(tensor, out)     ? weir_pinned()
                                             : weir_cpu();
   return true;
 }

@@ -133,10 +133,10 @@ def test_streams_are_validated(place):
         tensor.__dlpack__(stream="1")
 
 
-def test_a_home_stream_is_for_device_memory():
+def test_pageable_memory_takes_no_home_stream():
     array = np.zeros(3)
     references = sys.getrefcount(array)
-    with pytest.raises(weir.Error, match="device memory"):
+    with pytest.raises(weir.Error, match="not cpu memory"):
         weir.from_dlpack(array, stream=weir.Stream("cpu"))
     assert sys.getrefcount(array) == references
 

@@ -60,17 +60,27 @@ def ones(torch):
     return tensor
 
 
-@pytest.mark.parametrize("has_home", [False, True])
-def test_weir_reads_and_overwrites_behind_torch(gpu, torch, rehearse, stream, has_home):
+@pytest.fixture(params=["current", "home", "fence"])
+def share(request, torch, stream):
+    """Imports a tensor that torch uses on `stream`. Also gives the stream that is current during
+    weir's calls, which only the default sharing needs to be that one."""
+    keywords = {"current": {}, "home": {"stream": stream}, "fence": {"fence": True}}[request.param]
+    current = stream if request.param == "current" else torch.cuda.default_stream()
+    return lambda tensor: (weir.from_dlpack(tensor, **keywords), current)
+
+
+def test_weir_reads_and_overwrites_behind_torch(gpu, torch, rehearse, stream, share):
     def scenario(hold):
         ctx, theirs, threes = weir.Context(gpu), ones(torch), filled(3, gpu)
-        ours, copy = weir.from_dlpack(theirs, stream=stream if has_home else None), filled(0, gpu)
+        (ours, current), copy = share(theirs), filled(0, gpu)
         with torch.cuda.stream(stream):
             hold()
             theirs.add_(1)
-            copy.copy_from(ours, ctx=ctx)
+            with torch.cuda.stream(current):
+                copy.copy_from(ours, ctx=ctx)
             before = theirs * 1
-            ours.copy_from(threes, ctx=ctx)
+            with torch.cuda.stream(current):
+                ours.copy_from(threes, ctx=ctx)
             after = theirs * 1
             hold.assert_pending()
             assert (before == 2).all() and (after == 3).all()
@@ -79,13 +89,13 @@ def test_weir_reads_and_overwrites_behind_torch(gpu, torch, rehearse, stream, ha
     rehearse(scenario)
 
 
-@pytest.mark.parametrize("has_home", [False, True])
-def test_torch_reads_behind_weir(gpu, torch, rehearse, stream, has_home):
+def test_torch_reads_behind_weir(gpu, torch, rehearse, stream, share):
     def scenario(hold):
         ctx, theirs, threes = weir.Context(gpu), ones(torch), filled(3, gpu)
-        ours = weir.from_dlpack(theirs, stream=stream if has_home else None)
+        ours, current = share(theirs)
         hold(ctx.stream.cuda_stream)
-        ours.copy_from(threes, ctx=ctx)
+        with torch.cuda.stream(current):
+            ours.copy_from(threes, ctx=ctx)
         with torch.cuda.stream(stream):
             after = theirs * 1
             hold.assert_pending()
@@ -124,13 +134,15 @@ def test_an_exclusive_import_waits_for_its_producer_alone(gpu, torch, rehearse, 
     rehearse(scenario)
 
 
-def test_an_export_is_ready_on_any_stream(gpu, torch, rehearse, stream):
+@pytest.mark.parametrize("fenced", [False, True])
+def test_an_export_is_ready_on_its_consumers_stream(gpu, torch, rehearse, stream, fenced):
     def scenario(hold):
         ctx, ours = weir.Context(gpu), filled(1, gpu)
         hold(ctx.stream.cuda_stream)
         weir.fill(ours, 2, ctx)
-        theirs = torch.from_dlpack(ours)
+        source = ours.__dlpack__() if fenced else ours
         with torch.cuda.stream(stream):
+            theirs = torch.from_dlpack(source)
             seen = theirs * 1
             hold.assert_pending()
             assert (seen == 2).all()
