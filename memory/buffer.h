@@ -25,7 +25,9 @@ typedef enum weir_buffer_kind {
 
 typedef struct weir_buffer {
   atomic_int references;
-  weir_buffer_kind kind;
+  weir_buffer_kind kind : 8;
+  bool is_host_shared; /* It is wrapped pageable memory that its owner may touch, and needs no
+                          share. */
   weir_place place;
   char *data;
   size_t size, capacity; /* What was asked for, and what was allocated. */

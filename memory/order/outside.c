@@ -5,7 +5,7 @@
 
 bool weir_outside_host_shares(const weir_access *access) {
   const weir_buffer *buffer = access->buffer;
-  if (weir_is_gpu(buffer->place)) return false;
+  if (weir_is_gpu(buffer->place) || buffer->is_host_shared) return buffer->is_host_shared;
   const weir_share *share;
   LIST_FOREACH (share, &buffer->shares, link)
     if (share->count > 0) return true;

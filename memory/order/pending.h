@@ -15,7 +15,7 @@ typedef struct weir_pending_entry {
 } weir_pending_entry;
 
 /* The oldest entry comes first. */
-typedef WEIR_ARRAY(weir_pending_entry, 2) weir_pending_list;
+typedef WEIR_ARRAY(weir_pending_entry, 1) weir_pending_list;
 
 /* Enters work for which there is room, and drops the entries that it makes needless. Returns true
  * if the list has grown long, in which case the caller should call weir_pending_poll. */

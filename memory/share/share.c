@@ -79,7 +79,10 @@ weir_status weir_buffer_wrap(char *data, size_t size, weir_place place,
                              const weir_share_options *options, weir_buffer **out) {
   WEIR_TRY(weir_place_start(place));
   weir_buffers_collect();
-  if (place.kind != WEIR_PLACE_CPU && size > 0) WEIR_TRY(check_location(data, size, place));
+  /* A library that tells its stream knows its own device memory, and is imported at every call. */
+  bool is_trusted = weir_is_gpu(place) && options->sharing == WEIR_SHARE_CURRENT_STREAM;
+  if (place.kind != WEIR_PLACE_CPU && size > 0 && !is_trusted)
+    WEIR_TRY(check_location(data, size, place));
   bool is_exclusive = options->sharing == WEIR_SHARE_EXCLUSIVE;
   weir_mark ready = {0};
   weir_share *share = NULL;
@@ -87,12 +90,14 @@ weir_status weir_buffer_wrap(char *data, size_t size, weir_place place,
     WEIR_TRY(weir_stream_check(options->stream));
     WEIR_TRY(weir_stream_mark(options->stream, &ready));
   }
-  if (!is_exclusive) WEIR_TRY(weir_share_create(options, place, &share));
+  if (!is_exclusive && place.kind != WEIR_PLACE_CPU)
+    WEIR_TRY(weir_share_create(options, place, &share));
   weir_buffer *buffer = weir_buffer_new(WEIR_BUFFER_WRAPPED, place);
   if (!buffer) {
     weir_share_free(share);
     return WEIR_OUT_OF_MEMORY("a buffer");
   }
+  buffer->is_host_shared = !is_exclusive && place.kind == WEIR_PLACE_CPU;
   buffer->data = data;
   buffer->size = buffer->capacity = size;
   buffer->deleter = options->deleter;

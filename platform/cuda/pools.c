@@ -23,9 +23,15 @@ static int attribute(enum cudaDeviceAttr which, int device) {
   return value;
 }
 
-static bool pools_are_allowed(void) {
-  const char *setting = getenv("WEIR_CUDA_POOLS");
-  return !setting || strcmp(setting, "0") != 0;
+/* Reads WEIR_CUDA_POOLS. Returns 1 or 0, or -1 for a value that is neither. */
+static int pools_setting(void) {
+  const char *text = getenv("WEIR_CUDA_POOLS");
+  char word[8];
+  if (!weir_fold(text ? text : "", word, sizeof word)) return -1;
+  static const char *const words[] = {"0", "off", "no", "false", "1", "on", "yes", "true", ""};
+  for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+    if (strcmp(word, words[i]) == 0) return i >= 4;
+  return -1;
 }
 
 static cudaError_t grant(cudaMemPool_t handle, int device) {
@@ -36,7 +42,7 @@ static cudaError_t grant(cudaMemPool_t handle, int device) {
 
 /* Leaves the handle NULL if the driver can't make such a pool. */
 static cudaError_t create_pool(pool *self, struct cudaMemLocation location) {
-  if (self->handle || !pools_are_allowed()) return cudaSuccess;
+  if (self->handle || pools_setting() == 0) return cudaSuccess;
   cudaError_t error = self->allocating
                           ? cudaSuccess
                           : cudaStreamCreateWithFlags(&self->allocating, cudaStreamNonBlocking);
@@ -75,6 +81,8 @@ static cudaError_t describe(int device, weir_device_info *info) {
 }
 
 weir_status weir_cuda_start_memory(int device, weir_device_info *info) {
+  WEIR_REQUIRE(pools_setting() >= 0, "WEIR_CUDA_POOLS is \"%.32s\": use 1 or 0",
+               getenv("WEIR_CUDA_POOLS"));
   RETURN_RELAXED(describe(device, info));
 }
 
@@ -93,7 +101,7 @@ weir_status weir_cuda_start_pinned(int device, bool *has_pool) {
 weir_status weir_cuda_can_reach(int device, int peer, bool *reachable) {
   int possible = 0;
   cudaError_t error = cudaDeviceCanAccessPeer(&possible, device, peer);
-  *reachable = possible && pools_are_allowed() && attribute(cudaDevAttrMemoryPoolsSupported, peer);
+  *reachable = possible && pools_setting() != 0 && attribute(cudaDevAttrMemoryPoolsSupported, peer);
   return weir_cuda_translate(error, device, "cudaDeviceCanAccessPeer");
 }
 

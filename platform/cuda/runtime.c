@@ -6,12 +6,22 @@
 struct weir_cu weir_cu;
 static CUcontext contexts[WEIR_MAX_DEVICES];
 
+/* After one of these, CUDA's documentation says, the process must be restarted. Older toolkits lack
+ * some of the names. */
 static bool is_sticky(cudaError_t error) {
+  enum {
+    CONTAINED = 226,
+    TENSOR_MEMORY_LEAK = 721,
+    MPS_CLIENT_TERMINATED = 810,
+    EXTERNAL_DEVICE = 911
+  };
+  int code = (int)error;
   return error == cudaErrorIllegalAddress || error == cudaErrorLaunchTimeout ||
          error == cudaErrorContextIsDestroyed || error == cudaErrorAssert ||
          (error >= cudaErrorHardwareStackError && error <= cudaErrorLaunchFailure) ||
          error == cudaErrorECCUncorrectable || error == cudaErrorNvlinkUncorrectable ||
-         error == cudaErrorCudartUnloading;
+         error == cudaErrorCudartUnloading || code == CONTAINED || code == TENSOR_MEMORY_LEAK ||
+         code == MPS_CLIENT_TERMINATED || code == EXTERNAL_DEVICE;
 }
 
 /* Driver and runtime errors share their numbers. */
