@@ -14,8 +14,6 @@
 #define HUGE_PAGE (2 * WEIR_MIB)
 #define ALIGNMENT 256
 
-static int64_t page_size(void) { return sysconf(_SC_PAGESIZE); }
-
 /* The GPU that serves all calls about pinned memory, or -1 before the first. */
 static atomic_int pinning_device = -1;
 static bool has_pinned_pool;
@@ -124,10 +122,4 @@ void weir_block_unpin(char *data, size_t capacity) {
   for (int tries = 0, device; tries < 2; tries++)
     if (weir_device_any(&device) == WEIR_OK && weir_driver.unpin(device, data) == WEIR_OK) break;
   munmap(data, capacity);
-}
-
-bool weir_page_is_absent(char *address) {
-  unsigned char state = 1;
-  mincore(address - (uintptr_t)address % (uintptr_t)page_size(), 1, &state);
-  return !(state & 1);
 }

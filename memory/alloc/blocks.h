@@ -32,7 +32,4 @@ weir_status weir_blocks_trim(weir_place place, size_t keep);
 weir_status weir_block_pin(int device, size_t capacity, char **data);
 void weir_block_unpin(char *data, size_t capacity);
 
-/* Tells whether the first write to this host address would fault a page in. */
-bool weir_page_is_absent(char *address);
-
 #endif

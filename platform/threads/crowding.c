@@ -6,7 +6,8 @@
 
 #include "base/base.h"
 
-/* Interrupts and the kernel's own threads take less time than this from a worker. */
+/* A worker has lost its core if it has waited this long for it, beyond an eighth of the time that
+ * it ran. Interrupts and the kernel's own threads take less. */
 #define LOST_NS 1000000
 
 /* The machine counts as crowded for a spell. One loss may be chance, so the first spell is short.
@@ -28,9 +29,11 @@ static void note_loss(int64_t now) {
 void weir_crowding_check(weir_core_watch *watch) {
   struct timespec time;
   if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) != 0) return;
-  weir_core_watch now = {weir_now(), time.tv_sec * 1000000000 + time.tv_nsec};
-  if ((now.since - watch->since) - (now.used - watch->used) > LOST_NS) note_loss(now.since);
-  *watch = now;
+  int64_t now = weir_now(), used = time.tv_sec * 1000000000 + time.tv_nsec,
+          ran = used - watch->used;
+  int64_t lost = weir_max(watch->lost + (now - watch->since - ran) - ran / 8, 0);
+  if (lost > LOST_NS) note_loss(now);
+  *watch = (weir_core_watch){now, used, lost > LOST_NS ? 0 : lost};
 }
 
 bool weir_is_crowded(int64_t now) { return now < crowded_until; }

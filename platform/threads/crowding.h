@@ -9,6 +9,7 @@
 /* A thread that could have run since `since` had used `used` nanoseconds of CPU time by then. */
 typedef struct weir_core_watch {
   int64_t since, used;
+  int64_t lost; /* This is the time that it has lately gone without a core. */
 } weir_core_watch;
 
 /* Notes whether the calling thread has gone without a core, and restarts its watch. */

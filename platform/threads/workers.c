@@ -6,10 +6,14 @@
 #include "crowding.h"
 #include "team.h"
 
-/* A thread gets at least this many bytes to copy: few if jobs come so fast that workers stay awake,
- * and more if they must be woken. Less than the third is done before any worker could help. */
+/* A thread that is awake is worth hiring for this many bytes. */
 #define AWAKE_SHARE (128 * WEIR_KIB)
-#define ASLEEP_SHARE (1024 * WEIR_KIB)
+
+/* Waking a thread costs about as much as copying this many. So the best team grows with the square
+ * root of the job. */
+#define WAKE_BYTES (256 * WEIR_KIB)
+
+/* Less than this is done before any worker could help. */
 #define SOLO_BYTES (512 * WEIR_KIB)
 
 /* On a crowded machine a job gets workers only if it would take one thread about a time slice. They
@@ -19,6 +23,9 @@
 
 /* Workers stay awake after a job that closely followed another, but never longer than this. */
 #define LINGER_NS 600000
+
+/* An idle core takes up to this long to wake. */
+#define WAKE_NS 200000
 
 enum { BYTES_PER_NS = 8, ROUSED = 7 };
 
@@ -100,7 +107,7 @@ static void leave(weir_team *team, bool keeps_seat_open) {
 static void *serve(void *unused) {
   (void)unused;
   weir_cores_spread();
-  worker self = {.watch = {weir_now(), 0}};
+  worker self = {.watch = {.since = weir_now()}};
   sem_init(&self.alarm, 0, 0);
   for (;;) {
     weir_team *team = await_seat(&self);
@@ -108,7 +115,7 @@ static void *serve(void *unused) {
     weir_crowding_check(&self.watch);
     if (team) continue;
     while (sem_wait(&self.alarm) != 0) continue;
-    self.watch.since = self.woken_at;
+    self.watch.since = weir_min(self.woken_at + WAKE_NS, weir_now());
   }
   return NULL;
 }
@@ -153,8 +160,12 @@ int weir_team_begin(weir_team *team, int64_t bytes, int most) {
   /* Waiting awake pays only for a gap that is shorter than the job would be without workers. */
   if (gap < weir_min(bytes / BYTES_PER_NS, LINGER_NS) && !weir_is_crowded(now))
     team->linger_ns = weir_min(2 * gap + LINGER_NS / 8, LINGER_NS);
-  int64_t share = team->linger_ns > 0 || now < pool.awake_until ? AWAKE_SHARE : ASLEEP_SHARE;
-  return (int)weir_max(1, weir_min(bytes / share, weir_min(most, weir_num_threads())));
+  most = (int)weir_min(most, weir_num_threads());
+  if (team->linger_ns > 0 || now < pool.awake_until)
+    return (int)weir_min(bytes / AWAKE_SHARE, most);
+  int64_t threads = 1;
+  while (threads < most && (threads + 1) * (threads + 1) * WAKE_BYTES <= bytes) threads++;
+  return (int)threads;
 }
 
 void weir_team_hire(weir_team *team, int threads) {

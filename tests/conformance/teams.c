@@ -21,7 +21,7 @@ static void need_two_cores(void) {
 
 /* Reports a second in which this thread could have run, and didn't. */
 static void lose_the_core(void) {
-  weir_core_watch watch = {weir_now(), 0};
+  weir_core_watch watch = {.since = weir_now()};
   weir_crowding_check(&watch);
   watch.since -= 1000000000;
   weir_crowding_check(&watch);
@@ -29,7 +29,7 @@ static void lose_the_core(void) {
 
 Test(teams, a_job_that_comes_alone_gets_threads_by_its_size) {
   need_two_cores();
-  const int64_t sizes[] = {KIB, MIB, 2 * MIB, 1024 * MIB};
+  const int64_t sizes[] = {KIB, MIB / 2, MIB, 1024 * MIB};
   const int expected[] = {1, 1, 2, weir_num_threads() < 4 ? weir_num_threads() : 4};
   for (int i = 0; i < COUNT(sizes); i++) {
     sleep_ms(2);

@@ -11,27 +11,28 @@
 #include "staging.h"
 #include "threads/team.h"
 
-/* A worker waits this long for a part. */
+/* A worker waits this long for a part. New pages take longer, and come in bursts. */
 #define PATIENCE_NS 100000
+#define FRESH_PATIENCE_NS 1000000
 
 /* A stream that has moved no chunk for this long is busy with something else. */
 #define STALL_NS 200000
 
 /* Waiting for a new page keeps the caller from the stream, which a team this large can't afford. */
-#define FAULTING_WORKERS 8
+#define FAULTING_THREADS 8
 
 /* Each piece costs the host about as much time as copying this many bytes. */
 #define PIECE_COST 512
 
-enum { RING = WEIR_SLOTS / 2, MAX_PARTS = 64 };
+enum { RING = WEIR_SLOTS, MAX_PARTS = 64 };
 
 /* A transfer is a chunk that has a slot. */
 typedef struct transfer {
   weir_chunk chunk;
   int round;
   bool ends_round;
-  weir_lease lease;
-  weir_mark moved; /* The stream is done with the slot at this mark. */
+  weir_lease lease; /* Its slot is NULL once it has been given back. */
+  weir_mark moved;  /* The stream is done with the slot at this mark. */
   atomic_int parts, unfinished;
 } transfer;
 
@@ -133,9 +134,22 @@ static bool open_transfer(pipeline *self, bool may_wait) {
   return true;
 }
 
-static void close_transfer(pipeline *self) {
-  transfer *item = transfer_at(self, self->closed++);
-  weir_staging_return(item->lease, item->moved);
+static void give_slot_back(transfer *item) {
+  if (item->lease.slot) weir_staging_return(item->lease, item->moved);
+  item->lease.slot = NULL;
+}
+
+/* Uploads are sent in order. A download's slot comes free even if an earlier one is slow. */
+static void close_transfers(pipeline *self) {
+  int64_t end = self->ticket / MAX_PARTS;
+  for (int64_t i = self->closed; i < end && succeeds(self, WEIR_OK); i++) {
+    transfer *item = transfer_at(self, i);
+    if (item->unfinished > 0 && self->is_upload) return;
+    if (item->unfinished > 0) continue;
+    if (self->is_upload) send(self);
+    give_slot_back(item);
+    if (i == self->closed) self->closed++;
+  }
 }
 
 /* Slots are opened only a little ahead of their use, so that they stay in the cache. But an upload
@@ -159,11 +173,7 @@ static void note_crossings(pipeline *self) {
 
 /* Does all that needs no waiting, apart from copying. */
 static void advance(pipeline *self) {
-  while (self->closed < self->ready && transfer_at(self, self->closed)->unfinished == 0 &&
-         succeeds(self, WEIR_OK)) {
-    if (self->is_upload) send(self);
-    close_transfer(self);
-  }
+  close_transfers(self);
   if (!self->is_upload || self->opened - self->crossed >= self->schedule.ahead)
     note_crossings(self);
   while (may_open(self) && open_transfer(self, false)) continue;
@@ -181,16 +191,22 @@ static void await_progress(pipeline *self, int64_t since) {
   }
 }
 
+static bool is_done(pipeline *self) {
+  return !succeeds(self, WEIR_OK) || (!self->has_next && self->closed == self->opened);
+}
+
 static void run(pipeline *self) {
   weir_team_hire(&self->team, self->threads);
   cut_next(self);
-  int64_t busy_at = self->crossed_at = weir_now();
-  while (advance(self),
-         succeeds(self, WEIR_OK) && (self->has_next || self->closed < self->opened)) {
-    int64_t ticket = self->ticket;
-    bool may_copy = !self->is_fresh || self->team.workers < FAULTING_WORKERS;
-    if (!may_copy || !copy_part(self)) await_progress(self, busy_at);
-    if (self->ticket != ticket) busy_at = weir_now();
+  int64_t ticket = 0, taken_at = self->crossed_at = weir_now();
+  for (advance(self); !is_done(self); advance(self)) {
+    /* A caller that would rather not copy does so all the same if no worker comes. */
+    bool may_copy = !self->is_fresh || self->threads < FAULTING_THREADS ||
+                    (self->team.workers == 0 && weir_now() - taken_at > PATIENCE_NS);
+    if (may_copy && copy_part(self)) continue;
+    if (self->ticket != ticket) taken_at = weir_now();
+    ticket = self->ticket;
+    await_progress(self, taken_at);
   }
 }
 
@@ -222,7 +238,7 @@ weir_outcome weir_move_staged(weir_work *work, void *plans) {
   host.threads = weir_team_begin(&self.team, cost, weir_plan_threads(plans, host));
   self.team.step = copy_part;
   self.team.state = &self;
-  self.team.patience_ns = PATIENCE_NS;
+  self.team.patience_ns = host.is_fresh ? FRESH_PATIENCE_NS : PATIENCE_NS;
   self.stream = work->stream;
   self.is_upload = self.rounds.is_upload;
   self.is_fresh = host.is_fresh;
@@ -232,7 +248,8 @@ weir_outcome weir_move_staged(weir_work *work, void *plans) {
 
   run(&self);
   weir_team_end(&self.team);
-  while (self.closed < self.opened) close_transfer(&self); /* A failure may have left some open. */
+  for (int64_t i = self.closed; i < self.opened; i++) /* A failure may have left some open. */
+    give_slot_back(transfer_at(&self, i));
   weir_outcome outcome = weir_rounds_end(&self.rounds, weir_failure_raise(&self.failure));
   if (self.sent == 0) return weir_refused(outcome.status);
   if (outcome.effect != WEIR_SEALED && outcome.status == WEIR_OK)
