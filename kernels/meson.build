@@ -13,6 +13,7 @@ endforeach
 
 core_libs += static_library('weir-kernels',
   'copy/cpu/copy.c',
+  'copy/cpu/indexed.c',
   'copy/cpu/isa.c',
   'copy/cpu/pass.c',
   'copy/cpu/scalar.c',

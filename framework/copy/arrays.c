@@ -15,7 +15,7 @@ weir_status weir_tensor_from_array(weir_tensor *dst, const void *array, weir_dty
 
 weir_status weir_tensor_to_array(const weir_tensor *src, void *array, weir_dtype dtype,
                                  int64_t count, weir_context *ctx) {
-  WEIR_TRY(weir_tensor_check(src, "`src`"));
+  WEIR_TRY(weir_tensor_check_storage(src, "`src`"));
   const weir_view *view = &src->storage.view;
   WEIR_REQUIRE(count == weir_view_numel(view),
                "`src` has shape %s, with %" PRId64 " elements, but there is room for %" PRId64,

@@ -4,6 +4,7 @@
 #include "base/trace.h"
 #include "capture.h"
 #include "failure/guard.h"
+#include "indexed.h"
 #include "move.h"
 #include "runs.h"
 #include "threads/team.h"
@@ -27,7 +28,7 @@ typedef struct entry {
 } entry;
 
 /* A pair gives up to two moves, since an overlap goes through a temporary. Each move has a plan, a
- * context, and two accesses. */
+ * context, and an access and indices for each side. */
 typedef struct batch {
   const weir_copy_pair *pairs;
   size_t count;
@@ -38,6 +39,7 @@ typedef struct batch {
   weir_plan *plans;
   weir_context **contexts;
   weir_access *accesses;
+  const weir_indices **indices;
   weir_copy_call call;
   int64_t bytes;
   bool names_pairs, started;
@@ -140,7 +142,10 @@ static void add_move(batch *self, const weir_decision *decision, const weir_stor
   weir_plan *plan = &self->plans[move];
   plan->route = decision->route;
   plan->remote = decision->remote;
-  weir_plan_layout(plan, &dst->view, &src->view, self->count > 1);
+  weir_storages_loop(dst, src, &plan->loop);
+  weir_plan_layout(plan, self->count > 1);
+  self->indices[2 * move + WEIR_DST] = dst->indices;
+  self->indices[2 * move + WEIR_SRC] = src->indices;
   self->contexts[move] = context_for(self, decision);
   self->accesses[2 * move + WEIR_DST] = weir_storage_access(dst, true);
   self->accesses[2 * move + WEIR_SRC] = weir_storage_access(src, false);
@@ -177,7 +182,7 @@ static void move_planned(batch *self, weir_failure *failure) {
     weir_work work = weir_move_work(self->contexts[first]->stream, &self->plans[first],
                                     &self->accesses[2 * first], count);
     work.owner = &self->call.owner;
-    weir_outcome outcome = weir_dispatch(&work);
+    weir_outcome outcome = weir_indexed_dispatch(&work, &self->indices[2 * first]);
     if (outcome.effect == WEIR_REFUSED && self->started) weir_guard_abandon(&work, outcome.status);
     weir_failure_keep(failure, outcome.status);
     if (outcome.effect == WEIR_REFUSED && !self->started) return;
@@ -227,7 +232,9 @@ weir_status weir_tensor_copy_from(weir_tensor *dst, const weir_tensor *src, weir
   weir_plan plans[2];
   weir_context *contexts[2];
   weir_access accesses[4];
-  batch self = {&pair, 1, .entries = &item, &spare, plans, contexts, accesses, {.ctx = ctx}};
+  const weir_indices *indices[4];
+  batch self = {&pair,    1,        .entries = &item, &spare,      plans,
+                contexts, accesses, indices,          {.ctx = ctx}};
   return copy_batch(&self);
 }
 
@@ -237,7 +244,8 @@ weir_status weir_tensor_copy_many(const weir_copy_pair *pairs, size_t count, wei
   WEIR_REQUIRE(count <= WEIR_MAX_PAIRS, "%zu pairs are too many: a batch has at most %d", count,
                WEIR_MAX_PAIRS);
   size_t moves = 2 * (count < WINDOW ? count : WINDOW);
-  size_t per_move = sizeof(weir_plan) + sizeof(weir_context *) + 2 * sizeof(weir_access);
+  size_t per_move = sizeof(weir_plan) + sizeof(weir_context *) +
+                    2 * (sizeof(weir_access) + sizeof(weir_indices *));
   batch self = {pairs, count, .call = {.ctx = ctx}, .names_pairs = true};
   self.entries = malloc(count * (sizeof(entry) + sizeof(weir_storage)) + moves * per_move);
   if (!self.entries) return WEIR_OUT_OF_MEMORY("a batch");
@@ -245,6 +253,7 @@ weir_status weir_tensor_copy_many(const weir_copy_pair *pairs, size_t count, wei
   self.plans = (weir_plan *)(self.spares + count);
   self.contexts = (weir_context **)(self.plans + moves);
   self.accesses = (weir_access *)(self.contexts + moves);
+  self.indices = (const weir_indices **)(self.accesses + 2 * moves);
   weir_status status = copy_batch(&self);
   free(self.entries);
   return status;

@@ -1,4 +1,5 @@
 /* Describes a copy by validating and planning it as CopyFrom would, without running it. */
+#include "indexed.h"
 #include "move.h"
 #include "scratch.h"
 #include "validate.h"
@@ -45,16 +46,23 @@ weir_status weir_tensor_copy_explain(const weir_tensor *dst, const weir_tensor *
       to.buffer = &unallocated;
     }
     weir_plan plan = {.route = decision.route, .remote = decision.remote};
-    weir_plan_layout(&plan, &to.view, from, false);
+    weir_storages_loop(&to, &src->storage, &plan.loop);
+    weir_plan_layout(&plan, false);
+    result.link_bytes = plan.link_bytes;
+    weir_plan_list pieces;
+    WEIR_TRY(weir_indexed_split(&plan, 1, &pieces));
     weir_access accesses[] = {weir_storage_access(&to, true),
                               weir_storage_access(&src->storage, false)};
-    weir_work work = weir_move_work(decision.context->stream, &plan, accesses, 1);
+    weir_work work =
+        weir_move_work(decision.context->stream, pieces.items, accesses, (size_t)pieces.count);
+    work.accesses.count = 2;
     result.route = route_names[plan.route];
     if (work.can_overlap && !work.stream->capturing)
       result.scratch_bytes =
-          weir_scratch_size(work.stream->place.device, weir_plan_scratch(&plan, 1, false), false);
-    result.engine = engine_name(&plan, result.scratch_bytes > 0);
-    result.link_bytes = plan.link_bytes;
+          weir_scratch_size(work.stream->place.device,
+                            weir_plan_scratch(pieces.items, (size_t)pieces.count, false), false);
+    result.engine = engine_name(pieces.items, result.scratch_bytes > 0);
+    WEIR_ARRAY_FREE(&pieces);
     result.blocks = weir_work_blocks(&work);
     if (decision.overlaps)
       result.temporary_bytes = weir_view_numel(from) * weir_width(decision.dtype);

@@ -48,9 +48,9 @@ bool weir_plan_is_word(const weir_plan *plan) {
          weir_loop_is_dense(loop, WEIR_DST);
 }
 
-void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *src, bool batched) {
+void weir_plan_layout(weir_plan *plan, bool batched) {
   weir_loop *loop = &plan->loop;
-  weir_loop_init(loop, (const weir_view *[]){dst, src}, 2);
+  weir_loop_simplify(loop, WEIR_DST);
   int far = plan->remote < 0 ? WEIR_SRC : plan->remote, near = WEIR_DST + WEIR_SRC - far;
   plan->link_dtype = loop->dtype[far];
   int64_t count = plan->remote < 0 ? 0 : weir_loop_numel(loop);
@@ -131,7 +131,7 @@ weir_engine weir_plan_engine(const weir_loop *loop, int remote) {
   const weir_axis *row = &loop->axis[0], *rows = &loop->axis[1];
   int64_t size = weir_width(loop->dtype[WEIR_DST]), row_bytes = row->size * size;
   if (loop->dtype[WEIR_DST] != loop->dtype[WEIR_SRC] || row->stride[WEIR_DST] != size ||
-      row->stride[WEIR_SRC] != size || loop->rank > 2)
+      row->stride[WEIR_SRC] != size || loop->rank > 2 || weir_loop_is_indexed(loop))
     return WEIR_ENGINE_KERNEL;
   if (loop->rank == 1) return WEIR_ENGINE_DMA;
   int64_t dst_pitch = rows->stride[WEIR_DST], src_pitch = rows->stride[WEIR_SRC];

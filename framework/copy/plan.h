@@ -37,9 +37,9 @@ static inline bool weir_route_is_staged(weir_route route) { return route >= WEIR
 /* `peer` tells whether the context's GPU reaches the other's memory. */
 weir_route weir_plan_route(weir_place dst, weir_place src, bool peer);
 
-/* Plans the copy between views with at least one element. `plan->route` and `plan->remote` are
- * already set. `batched` says that other copies travel with it. */
-void weir_plan_layout(weir_plan *plan, const weir_view *dst, const weir_view *src, bool batched);
+/* Completes a plan that has its `route`, its `remote`, and a `loop` with at least one element.
+ * `batched` says that other copies travel with it. */
+void weir_plan_layout(weir_plan *plan, bool batched);
 
 static inline int weir_plan_near(const weir_plan *plan) {
   return WEIR_DST + WEIR_SRC - plan->remote;

@@ -27,8 +27,9 @@ static weir_status judge_destination(const weir_copy_pair *pair, weir_decision *
                weir_shape_name(want->rank, want->shape).text, weir_place_name(pair->place).text,
                reason);
   out->dtype = out->allocates && !dst->has_dtype ? want->dtype : have->dtype;
-  out->is_void =
-      weir_view_numel(want) == 0 || (!out->allocates && weir_views_identical(have, want));
+  bool is_itself = !out->allocates && dst->storage.indices == pair->src->storage.indices &&
+                   weir_views_identical(have, want);
+  out->is_void = weir_view_numel(want) == 0 || is_itself;
   out->overlaps =
       !out->allocates && !out->is_void && weir_storages_overlap(&dst->storage, &pair->src->storage);
   return weir_conversion_check(want->dtype, out->dtype);
@@ -90,7 +91,7 @@ static weir_status join_owners_capture(const weir_copy_pair *pair, const weir_ow
 weir_status weir_copy_validate(const weir_copy_pair *pair, weir_copy_call *call,
                                weir_decision *out) {
   WEIR_REQUIRE(pair->dst, "`dst` is NULL");
-  WEIR_TRY(weir_tensor_check(pair->src, "`src`"));
+  WEIR_TRY(weir_tensor_check_storage(pair->src, "`src`"));
   WEIR_TRY(weir_place_check(pair->place));
   WEIR_TRY(judge_destination(pair, out));
   WEIR_TRY(choose_context(pair->place, pair->src->storage.buffer->place, call->ctx, &out->context));

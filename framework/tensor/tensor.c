@@ -32,6 +32,7 @@ static void describe(weir_storage *storage, const weir_view *view) {
   weir_view_span(view, &begin, &end);
   uintptr_t data = (uintptr_t)view->data;
   storage->view = *view;
+  storage->indices = NULL;
   storage->range = (weir_range){data + (uintptr_t)begin, data + (uintptr_t)end};
   storage->layout_hash = weir_view_layout_hash(view);
   storage->overlaps_itself = storage->layout_hash != WEIR_DENSE && weir_view_overlaps_itself(view);
@@ -117,12 +118,21 @@ void weir_tensor_release(weir_tensor *tensor) {
   if (!tensor || --tensor->references > 0) return;
   if (tensor->mapping.count > 0) weir_buffer_unmap(&tensor->mapping, true);
   weir_buffer_release(tensor->storage.buffer);
+  weir_indices_free(tensor->storage.indices);
   free(tensor);
 }
 
-weir_status weir_tensor_check(const weir_tensor *tensor, const char *name) {
+weir_status weir_tensor_check_storage(const weir_tensor *tensor, const char *name) {
   WEIR_REQUIRE(tensor, "%s is NULL", name);
   WEIR_REQUIRE(tensor->storage.buffer, "%s has no storage yet", name);
+  return WEIR_OK;
+}
+
+weir_status weir_tensor_check(const weir_tensor *tensor, const char *name) {
+  WEIR_TRY(weir_tensor_check_storage(tensor, name));
+  WEIR_REQUIRE(!tensor->is_indexed,
+               "%s is an indexed view, which only a copy takes: copy it to a new tensor first",
+               name);
   return WEIR_OK;
 }
 
@@ -132,11 +142,25 @@ weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *na
   WEIR_REQUIRE(!tensor->storage.overlaps_itself, "%s overlaps itself: shape %s, strides %s", name,
                weir_shape_name(view->rank, view->shape).text,
                weir_shape_name(view->rank, view->strides).text);
-  return WEIR_OK;
+  weir_indices *indices = tensor->storage.indices;
+  return indices ? weir_indices_check_distinct(indices, view, name) : WEIR_OK;
 }
 
 bool weir_storages_overlap(const weir_storage *a, const weir_storage *b) {
-  return weir_ranges_meet(a->range, b->range) && weir_views_overlap(&a->view, &b->view);
+  if (!weir_ranges_meet(a->range, b->range)) return false;
+  if (!a->indices && !b->indices) return weir_views_overlap(&a->view, &b->view);
+  return weir_indexed_views_overlap(&a->view, a->indices, &b->view, b->indices);
+}
+
+void weir_storages_loop(const weir_storage *dst, const weir_storage *src, weir_loop *loop) {
+  weir_loop_describe(loop, (const weir_view *[]){&dst->view, &src->view}, 2);
+  for (int k = 0; k < 2; k++) {
+    const weir_indices *indices = (k == WEIR_DST ? dst : src)->indices;
+    if (!indices) continue;
+    weir_axis *axis = &loop->axis[loop->rank - 1 - indices->axis];
+    axis->entry_step[k] = 1;
+    loop->shifts[k] = (weir_shifts){weir_indices_shifts(indices), .unit = axis->stride[k]};
+  }
 }
 
 static const weir_view *view_of(const weir_tensor *tensor) {
@@ -150,6 +174,7 @@ int weir_tensor_rank(const weir_tensor *tensor) { return view_of(tensor)->rank; 
 const int64_t *weir_tensor_shape(const weir_tensor *tensor) { return view_of(tensor)->shape; }
 const int64_t *weir_tensor_strides(const weir_tensor *tensor) { return view_of(tensor)->strides; }
 bool weir_tensor_is_read_only(const weir_tensor *tensor) { return tensor && tensor->read_only; }
+bool weir_tensor_is_indexed(const weir_tensor *tensor) { return tensor && tensor->is_indexed; }
 
 weir_place weir_tensor_place(const weir_tensor *tensor) {
   return weir_tensor_has_storage(tensor) ? tensor->storage.buffer->place : weir_cpu();
@@ -160,7 +185,7 @@ int64_t weir_tensor_numel(const weir_tensor *tensor) {
 }
 
 bool weir_tensor_is_contiguous(const weir_tensor *tensor) {
-  return weir_view_is_contiguous(view_of(tensor));
+  return !weir_tensor_is_indexed(tensor) && weir_view_is_contiguous(view_of(tensor));
 }
 
 weir_status weir_tensor_map(weir_tensor *tensor, weir_map_mode mode, void **data) {

@@ -4,6 +4,7 @@
 
 #include <weir/tensor.h>
 
+#include "indices.h"
 #include "layout/view.h"
 #include "share/share.h"
 
@@ -13,6 +14,7 @@ typedef struct weir_storage {
   weir_range range;
   uint64_t layout_hash; /* see weir_access */
   bool overlaps_itself;
+  weir_indices *indices; /* If this is set, it chooses the positions along one axis of `view`. */
   weir_view view;
 } weir_storage;
 
@@ -20,6 +22,8 @@ struct weir_tensor {
   atomic_int references;
   bool has_dtype; /* The tensor was given a dtype, which new storage keeps. */
   bool is_view, read_only;
+  bool
+      is_indexed; /* It came from weir_tensor_take. Evenly spaced indices leave it a plain slice. */
   bool is_replaced; /* An earlier pair of the batch that is being prepared has given it new storage.
                      */
   weir_storage storage;
@@ -36,12 +40,18 @@ void weir_tensor_drop_storage(weir_tensor *tensor);
 /* Makes a tensor for a checked view, which lies within `tensor`'s buffer. */
 weir_status weir_tensor_alias(const weir_tensor *tensor, const weir_view *view, weir_tensor **out);
 
-/* These check that a tensor has storage, and that it may be written. Messages begin with `name`. */
+/* Turns a negative axis into a positive one, and checks it. */
+weir_status weir_view_resolve_axis(const weir_view *view, int *axis);
+
+/* These check that a tensor has storage, that it also isn't indexed, and that it may be written.
+ * Messages begin with `name`. */
+weir_status weir_tensor_check_storage(const weir_tensor *tensor, const char *name);
 weir_status weir_tensor_check(const weir_tensor *tensor, const char *name);
 weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *name);
 
 static inline weir_access weir_storage_access(const weir_storage *storage, bool writes) {
-  return (weir_access){storage->buffer, storage->range, storage->layout_hash, .writes = writes};
+  uint64_t hash = storage->indices ? storage->indices->layout_hash : storage->layout_hash;
+  return (weir_access){storage->buffer, storage->range, hash, .writes = writes};
 }
 
 static inline weir_shape_text weir_tensor_shape_name(const weir_tensor *tensor) {
@@ -49,5 +59,8 @@ static inline weir_shape_text weir_tensor_shape_name(const weir_tensor *tensor) 
 }
 
 bool weir_storages_overlap(const weir_storage *a, const weir_storage *b);
+
+/* Describes the copy between two storages of one shape, not yet simplified. */
+void weir_storages_loop(const weir_storage *dst, const weir_storage *src, weir_loop *loop);
 
 #endif

@@ -9,7 +9,7 @@ static weir_status begin(const weir_tensor *tensor, weir_view *view) {
   return WEIR_OK;
 }
 
-static weir_status resolve_axis(const weir_view *view, int *axis) {
+weir_status weir_view_resolve_axis(const weir_view *view, int *axis) {
   WEIR_REQUIRE(*axis >= -view->rank && *axis < view->rank, "axis %d is out of range for rank %d",
                *axis, view->rank);
   if (*axis < 0) *axis += view->rank;
@@ -30,7 +30,7 @@ weir_status weir_tensor_slice(const weir_tensor *tensor, int axis, int64_t start
                               int64_t step, weir_tensor **out) {
   weir_view view;
   WEIR_TRY(begin(tensor, &view));
-  WEIR_TRY(resolve_axis(&view, &axis));
+  WEIR_TRY(weir_view_resolve_axis(&view, &axis));
   WEIR_REQUIRE(step != 0, "a slice's step can't be 0");
   start = clamp_index(start, view.shape[axis], step < 0);
   stop = clamp_index(stop, view.shape[axis], step < 0);
@@ -54,7 +54,7 @@ weir_status weir_tensor_permute(const weir_tensor *tensor, int rank, const int *
   unsigned seen = 0;
   for (int i = 0; i < rank; i++) {
     int axis = axes[i];
-    WEIR_TRY(resolve_axis(&view, &axis));
+    WEIR_TRY(weir_view_resolve_axis(&view, &axis));
     WEIR_REQUIRE(!(seen >> axis & 1), "axis %d is repeated in the permutation", axis);
     seen |= 1u << axis;
     view.shape[i] = tensor->storage.view.shape[axis];

@@ -3,7 +3,7 @@
  * Each loop is simplified by WEIR_DST. The destination overlaps neither itself nor the
  * source, and the conversion is defined. Strides are multiples of the element size, but addresses
  * need no alignment. No byte outside the destination's elements is written, and none outside the
- * source's bounding range is read. */
+ * source's bounding range is read. Either side may be indexed. See weir_shifts. */
 #ifndef WEIR_KERNELS_COPY_COPY_KERNELS_H
 #define WEIR_KERNELS_COPY_COPY_KERNELS_H
 

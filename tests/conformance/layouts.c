@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "check.h"
+#include "choices.h"
 #include "reference.h"
 
 TestSuite(layouts, .timeout = TIMEOUT);
@@ -155,21 +156,27 @@ static text describe(const layout *of, weir_place place) {
   return made;
 }
 
-static void check_one(uint64_t seed, weir_place dst_place, weir_place src_place, int64_t elements) {
+/* If `indexed`, either side or both are indexed views of a layout that is longer on one axis. */
+static void check_one(uint64_t seed, weir_place dst_place, weir_place src_place, int64_t elements,
+                      bool indexed) {
   rng random = {seed};
   weir_dtype to, from;
   random_dtypes(&random, &to, &from);
   weir_view shape = random_shape(&random, elements);
-  layout dst = random_layout(&random, shape, to, false);
-  layout src = random_layout(&random, shape, from, true);
+  choice choices[2] = {{.axis = -1}, {.axis = -1}};
+  if (indexed) random_choices(&random, &shape, choices);
+  layout dst = random_layout(&random, choice_pool(&choices[0], shape), to, false);
+  layout src = random_layout(&random, choice_pool(&choices[1], shape), from, true);
   bool shared = weir_place_equal(dst_place, src_place) && rng_chance(&random, 30);
-  describe_case("seed %" PRIu64 ": %s <- %s%s", seed, describe(&dst, dst_place).chars,
-                describe(&src, src_place).chars, shared ? ", in one buffer" : "");
+  describe_case("seed %" PRIu64 ": %s, indexed on %d <- %s, indexed on %d%s", seed,
+                describe(&dst, dst_place).chars, choices[0].axis, describe(&src, src_place).chars,
+                choices[1].axis, shared ? ", in one buffer" : "");
 
   int64_t dst_end = shared && end_of(&src) > end_of(&dst) ? end_of(&src) : end_of(&dst);
   buffer dst_buffer = new_buffer(&random, dst_place, dst_end + GUARD);
   buffer src_buffer = shared ? dst_buffer : new_buffer(&random, src_place, end_of(&src) + GUARD);
-  weir_tensor *dst_view = new_view(&dst_buffer, &dst), *src_view = new_view(&src_buffer, &src);
+  weir_tensor *dst_view = choice_take(&random, &choices[0], new_view(&dst_buffer, &dst));
+  weir_tensor *src_view = choice_take(&random, &choices[1], new_view(&src_buffer, &src));
   weir_context *ctx = NULL;
   bool by_source = rng_chance(&random, 50);
   OK(weir_context_default(by_source ? context_place_for(src_place, dst_place)
@@ -181,7 +188,8 @@ static void check_one(uint64_t seed, weir_place dst_place, weir_place src_place,
   size_t src_bytes = (size_t)src_buffer.bytes;
   char *before = memcpy(checked_malloc(src_bytes), src_buffer.expected, src_bytes);
   weir_view written = host_view(dst_buffer.expected, &dst), read = host_view(before, &src);
-  reference_copy(&written, &read);
+  reference_chosen_copy(&written, &read, choices);
+  for (int k = 0; k < 2; k++) free(choices[k].indices);
   free(before);
   check_and_free(&dst_buffer, "destination");
   if (!shared) check_and_free(&src_buffer, "source");
@@ -191,7 +199,7 @@ void check_random_copies(const weir_place *places, int place_count, uint64_t see
                          int64_t elements) {
   for (int i = 0; i < cases; i++)
     check_one(seed + (uint64_t)i, places[i % place_count], places[i / place_count % place_count],
-              elements);
+              elements, false);
 }
 
 static void check_routes(weir_place place, uint64_t seed, int cases_per_route, int64_t elements) {
@@ -204,10 +212,21 @@ TestOnCpuAndGpu(layouts, small) { check_routes(place, 100000, 250, 4096); }
 TestOnCpuAndGpu(layouts, medium) { check_routes(place, 200000, 30, 300000); }
 TestOnCpuAndGpu(layouts, large) { check_routes(place, 300000, 1, 2 * LARGE + 12345); }
 
+static void check_indexed(weir_place place, uint64_t seed, int cases_per_route, int64_t elements) {
+  weir_place places[MAX_PLACES];
+  int count = places_up_to(place, places), routes = count == 1 ? 6 : count * count;
+  for (int i = 0; i < routes * cases_per_route; i++)
+    check_one(seed + (uint64_t)i, places[i % count], places[i / count % count], elements, true);
+}
+
+TestOnCpuAndGpu(layouts, indexed_small) { check_indexed(place, 600000, 200, 4096); }
+TestOnCpuAndGpu(layouts, indexed_medium) { check_indexed(place, 700000, 20, 300000); }
+TestOnCpuAndGpu(layouts, indexed_large) { check_indexed(place, 800000, 2, LARGE + 12345); }
+
 /* Each of these spans many staging chunks. */
 TestOnGpu(layouts, large_pageable_transfers) {
   for (uint64_t i = 0; i < 5; i++) {
-    check_one(400000 + i, weir_cuda(0), weir_cpu(), 3 * LARGE + 1);
-    check_one(500000 + i, weir_cpu(), weir_cuda(0), 3 * LARGE + 1);
+    check_one(400000 + i, weir_cuda(0), weir_cpu(), 3 * LARGE + 1, false);
+    check_one(500000 + i, weir_cpu(), weir_cuda(0), 3 * LARGE + 1, false);
   }
 }

@@ -10,6 +10,7 @@ extern "C" {
 
 #define DEVICE static inline
 #define KERNEL(name, type) static void name(const type &args)
+#define WIDE_KERNEL KERNEL
 
 namespace {
 
@@ -77,10 +78,9 @@ DEVICE uint16_t to_bfloat16(float value) { return narrow(value, WEIR_BFLOAT16); 
 #include "copy/cuda/tiled.cuh"
 
 const void *const weir_cuda_kernels[WEIR_KERNEL_COUNT] = {
-    (const void *)weir_copy_direct,
-    (const void *)weir_copy_tiled,
-    (const void *)weir_copy_short_list,
-    (const void *)weir_copy_long_list,
+    (const void *)weir_copy_direct,       (const void *)weir_copy_tiled,
+    (const void *)weir_copy_short_list,   (const void *)weir_copy_long_list,
+    (const void *)weir_copy_indexed_list,
 };
 const int weir_cuda_longest_list = longest_list;
 
@@ -91,6 +91,8 @@ static void run_block(const weir_launch *launch) {
     weir_copy_tiled(*(const weir_tiled_args *)launch->argument);
   else if (launch->kernel == weir_cuda_kernels[WEIR_KERNEL_SHORT_LIST])
     weir_copy_short_list(*(const short_list *)launch->argument);
+  else if (launch->kernel == weir_cuda_kernels[WEIR_KERNEL_INDEXED_LIST])
+    weir_copy_indexed_list(*(const long_list *)launch->argument);
   else
     weir_copy_long_list(*(const long_list *)launch->argument);
 }

@@ -154,8 +154,14 @@ Test(cpu_copy, strides_beyond_32_bits) {
   cr_assert(far != MAP_FAILED);
   char pairs[400], back[400] = {0};
   for (int i = 0; i < 2 * width; i++) pairs[i] = (char)(i % 127);
-  weir_loop out = {{far, pairs}, {WEIR_INT8, WEIR_INT8}, 2, {{width, {1, 2}}, {2, {pitch, 1}}}};
-  weir_loop in = {{back, far}, {WEIR_INT8, WEIR_INT8}, 2, {{2, {1, pitch}}, {width, {2, 1}}}};
+  weir_loop out = {{far, pairs},
+                   {WEIR_INT8, WEIR_INT8},
+                   2,
+                   .axis = {{width, .stride = {1, 2}}, {2, .stride = {pitch, 1}}}};
+  weir_loop in = {{back, far},
+                  {WEIR_INT8, WEIR_INT8},
+                  2,
+                  .axis = {{2, .stride = {1, pitch}}, {width, .stride = {2, 1}}}};
   weir_cpu_copy(&out, WEIR_STORES_CACHED);
   weir_cpu_copy(&in, WEIR_STORES_CACHED);
   cr_assert_eq(far[pitch + 3], 7);

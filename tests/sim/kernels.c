@@ -21,11 +21,27 @@ sim_range sim_view_range(const weir_view *view, bool written) {
   return range;
 }
 
+static void widen_by_shifts(sim_range *range, const weir_axis *axis, const weir_shifts *shifts,
+                            int side) {
+  int64_t low = INT64_MAX, high = INT64_MIN;
+  for (int64_t i = 0; i < axis->size; i++) {
+    int64_t at = i * axis->stride[side] + shifts->table[i * axis->entry_step[side]] * shifts->unit;
+    low = weir_min(low, at);
+    high = weir_max(high, at);
+  }
+  range->start = (const char *)range->start + low;
+  range->bytes += (size_t)(high - low);
+}
+
 sim_range sim_loop_range(const weir_loop *loop, int operand) {
   sim_range range = {loop->data[operand], weir_dtype_size(loop->dtype[operand]),
                      operand == WEIR_DST};
-  for (int i = 0; i < loop->rank; i++)
-    widen(&range, loop->axis[i].size, loop->axis[i].stride[operand]);
+  for (const weir_axis *axis = loop->axis; axis < loop->axis + loop->rank; axis++) {
+    if (operand <= WEIR_SRC && axis->entry_step[operand])
+      widen_by_shifts(&range, axis, &loop->shifts[operand], operand);
+    else
+      widen(&range, axis->size, axis->stride[operand]);
+  }
   return range;
 }
 
@@ -91,10 +107,20 @@ weir_status sim_put(int device, void *stream, void *dst, uint32_t value, size_t 
   return sim_submit(sim_stream_of(device, stream), work);
 }
 
+/* An indexed side's `data` may lie outside its memory, so each side is found by its first byte. */
+typedef struct queued_loop {
+  weir_loop loop;
+  const char *start[2];
+} queued_loop;
+
 static void run_loop(const void *args) {
-  weir_loop loop = *(const weir_loop *)args;
-  loop.data[WEIR_DST] = sim_backing(loop.data[WEIR_DST]);
-  loop.data[WEIR_SRC] = sim_backing(loop.data[WEIR_SRC]);
+  const queued_loop *queued = args;
+  weir_loop loop = queued->loop;
+  for (int k = 0; k < 2; k++) {
+    loop.data[k] = (char *)sim_backing(queued->start[k]) + (loop.data[k] - queued->start[k]);
+    if (loop.shifts[k].table)
+      loop.shifts[k].table = sim_backing(weir_shifts_on_gpu(&loop.shifts[k]));
+  }
   weir_cpu_copy(&loop, WEIR_STORES_CACHED);
 }
 
@@ -105,9 +131,18 @@ static weir_status submit_loop(const weir_launch_target *target, const weir_loop
   for (int i = 0; i < loop->rank; i++)
     SIM_REQUIRE(loop->axis[i].stride[WEIR_DST] > (i > 0 ? loop->axis[i - 1].stride[WEIR_DST] : 0),
                 "a copy kernel got a loop that isn't simplified with the destination leading");
-  sim_work *work = sim_work_new(run_loop, loop, sizeof *loop, 2);
-  for (int k = 0; k < 2; k++)
-    work->accesses[k] = sim_access_new(target->device, sim_loop_range(loop, k), false);
+  sim_range ranges[4] = {sim_loop_range(loop, WEIR_DST), sim_loop_range(loop, WEIR_SRC)};
+  int count = 2;
+  for (int k = 0; k < 2; k++) {
+    if (!loop->shifts[k].table) continue;
+    const weir_axis *axis = &loop->axis[weir_indexed_axis(loop, k)];
+    ranges[count] = (sim_range){weir_shifts_on_gpu(&loop->shifts[k]), sizeof(int64_t), false};
+    widen(&ranges[count++], axis->size, axis->entry_step[k] * (int64_t)sizeof(int64_t));
+  }
+  queued_loop queued = {*loop, {ranges[WEIR_DST].start, ranges[WEIR_SRC].start}};
+  sim_work *work = sim_work_new(run_loop, &queued, sizeof queued, count);
+  for (int i = 0; i < count; i++)
+    work->accesses[i] = sim_access_new(target->device, ranges[i], false);
   return sim_submit(sim_stream_of(target->device, target->stream), work);
 }
 

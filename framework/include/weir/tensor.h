@@ -81,6 +81,19 @@ WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_as_strided(const weir_tensor *t
                                                             const int64_t *strides, int64_t offset,
                                                             weir_tensor **out);
 
+/* NumPy's tensor[indices] on one axis, as a view: position i is the tensor's position indices[i].
+ * `indices` is a one-dimensional integer tensor at any place. This call waits for its values, and
+ * keeps its own copy of them. Negative ones count from the end, and one out of range is an error.
+ *
+ * The view can be either side of a copy, but as the destination it may not repeat an index. Ops,
+ * maps, exports and further views refuse it. Its strides don't describe it. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_take(const weir_tensor *tensor, int axis,
+                                                      const weir_tensor *indices,
+                                                      weir_tensor **out);
+
+/* Tells whether a tensor came from weir_tensor_take. */
+WEIR_API bool weir_tensor_is_indexed(const weir_tensor *tensor);
+
 typedef enum weir_map_mode { WEIR_MAP_READ, WEIR_MAP_WRITE /* may read too */ } weir_map_mode;
 
 /* Gives the host the address of the element at index 0, after waiting for the pending work that

@@ -19,11 +19,10 @@
 #define LARGE_SHARE_BYTES (512 * WEIR_KIB)
 #define SMALL_SHARE_BYTES (128 * WEIR_KIB)
 
-static void copy_run(const weir_isa *isa, const weir_loop *loop, const weir_cursor *at,
-                     int64_t count, int64_t bytes, weir_stores stores) {
+void weir_copy_run(const weir_isa *isa, const weir_loop *loop, char *dst, const char *src,
+                   int64_t count, weir_stores stores) {
   weir_dtype to = loop->dtype[WEIR_DST], from = loop->dtype[WEIR_SRC];
-  char *dst = loop->data[WEIR_DST] + at->dst;
-  const char *src = loop->data[WEIR_SRC] + at->src;
+  int64_t bytes = count * weir_width(to);
   if (to != from)
     isa->convert(dst, src, count, to, from, stores != WEIR_STORES_CACHED);
   else if (stores == WEIR_STORES_DEMOTED)
@@ -47,7 +46,8 @@ static void copy_runs(const weir_isa *isa, const weir_loop *loop, int64_t count,
     weir_cursor at = {.dst = next.dst, .src = next.src};
     more = weir_box_next(&box, loop, &next);
     if (more) weir_prefetch(loop->data[WEIR_SRC] + next.src, weir_min(bytes, WEIR_PREFETCH_BYTES));
-    copy_run(isa, loop, &at, count, bytes, stores);
+    weir_copy_run(isa, loop, loop->data[WEIR_DST] + at.dst, loop->data[WEIR_SRC] + at.src, count,
+                  stores);
   }
 }
 
@@ -59,8 +59,10 @@ void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, weir_stores 
   int64_t run = dense ? inner->size : 1;
   if (!isa->stream || count * size < FENCE_BYTES) stores = WEIR_STORES_CACHED;
   bool streaming = stores != WEIR_STORES_CACHED;
-  if (run == count)
-    copy_run(isa, loop, &(weir_cursor){0}, count, count * size, stores);
+  if (weir_loop_is_indexed(loop))
+    weir_cpu_copy_indexed(isa, loop, stores);
+  else if (run == count)
+    weir_copy_run(isa, loop, loop->data[WEIR_DST], loop->data[WEIR_SRC], count, stores);
   else if (run * size >= LONG_ROW_BYTES || (count <= TILE_RUNS * run && !streaming))
     copy_runs(isa, loop, run, stores);
   else

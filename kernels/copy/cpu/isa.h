@@ -68,6 +68,13 @@ const weir_isa *weir_isa_chosen(void);
 /* Does what weir_cpu_copy does, with a given variant. */
 void weir_cpu_copy_with(const weir_isa *isa, const weir_loop *loop, weir_stores stores);
 
+/* Does the same for an indexed loop. */
+void weir_cpu_copy_indexed(const weir_isa *isa, const weir_loop *loop, weir_stores stores);
+
+/* Copies `count` dense elements of a loop's dtypes. It leaves streaming stores unfenced. */
+void weir_copy_run(const weir_isa *isa, const weir_loop *loop, char *dst, const char *src,
+                   int64_t count, weir_stores stores);
+
 /* Asks for the lines in the second-level cache, which can have more misses in flight. */
 static inline void weir_prefetch(const char *data, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += WEIR_CACHE_LINE) __builtin_prefetch(data + at, 0, 2);

@@ -18,6 +18,7 @@ enum {
   WEIR_KERNEL_TILED,
   WEIR_KERNEL_SHORT_LIST,
   WEIR_KERNEL_LONG_LIST,
+  WEIR_KERNEL_INDEXED_LIST,
   WEIR_KERNEL_COUNT
 };
 extern const void *const weir_cuda_kernels[WEIR_KERNEL_COUNT];
@@ -131,12 +132,21 @@ typedef struct weir_tiled_args {
   } axis[WEIR_CUDA_RANK];
 } weir_tiled_args;
 
+/* A lookup finds the shift of one side of a walk's step. See weir_shifts. */
+typedef struct weir_lookup {
+  const int64_t *table; /* This is in device memory, or is NULL for a plain side. */
+  int64_t unit;
+  weir_divisor inner, size; /* These count the steps inside the indexed axis, and along it. */
+  int entry_step;
+} weir_lookup;
+
 /* An item is one copy in a list. */
 typedef struct weir_item {
   char *data[2];
   uint32_t first_block;
   uint32_t count; /* This counts the steps of its walk, or else its bytes. */
   int walk;       /* This is where its walk starts after the last item, or -1 for a run of bytes. */
+  int lookups;    /* Its two lookups lie among the walks, here, or this is -1 if it is plain. */
 } weir_item;
 
 /* A list holds items, and after them their walks without the unused axes. A launch takes longer

@@ -20,8 +20,32 @@ DEVICE addresses locate(const weir_walk &walk, addresses at, uint32_t index) {
   return at;
 }
 
-template <class Mover>
-DEVICE void move_batch(const weir_walk &walk, addresses start, uint32_t count, uint32_t first) {
+/* A walk's sides are either `plain`, or have an array of two lookups. */
+struct plain {};
+
+DEVICE int64_t shift_of(plain, int, uint32_t) { return 0; }
+
+DEVICE int64_t shift_of(const weir_lookup *lookups, int side, uint32_t index) {
+  if (!lookups || !lookups[side].table) return 0;
+  const weir_lookup &lookup = lookups[side];
+  take_digit(index, lookup.inner);
+  return lookup.table[(int)take_digit(index, lookup.size) * lookup.entry_step];
+}
+
+DEVICE int64_t unit_of(plain, int) { return 0; }
+DEVICE int64_t unit_of(const weir_lookup *lookups, int side) {
+  return lookups ? lookups[side].unit : 0;
+}
+
+template <class Mover, class Lookups>
+DEVICE void move_batch(const weir_walk &walk, Lookups lookups, addresses start, uint32_t count,
+                       uint32_t first) {
+  /* All the shifts are asked for before any is used, so that their latencies overlap. */
+  int64_t shifts[Mover::batch][2] = {};
+#pragma unroll
+  for (int i = 0; i < Mover::batch; i++)
+#pragma unroll
+    for (int k = 0; k < 2; k++) shifts[i][k] = shift_of(lookups, k, first + i * WEIR_CUDA_THREADS);
   typename Mover::value values[Mover::batch] = {};
   char *dst[Mover::batch] = {};
 #pragma unroll
@@ -29,8 +53,9 @@ DEVICE void move_batch(const weir_walk &walk, addresses start, uint32_t count, u
     uint32_t index = first + i * WEIR_CUDA_THREADS;
     if (index >= count) continue;
     addresses at = locate(walk, start, index);
-    values[i] = Mover::read(walk.element, at.src);
-    dst[i] = at.dst;
+    values[i] =
+        Mover::read(walk.element, at.src + shifts[i][WEIR_SRC] * unit_of(lookups, WEIR_SRC));
+    dst[i] = at.dst + shifts[i][WEIR_DST] * unit_of(lookups, WEIR_DST);
   }
 #pragma unroll
   for (int i = 0; i < Mover::batch; i++)
@@ -38,20 +63,24 @@ DEVICE void move_batch(const weir_walk &walk, addresses start, uint32_t count, u
 }
 
 /* Takes one block's share of a walk's `count` steps. */
-DEVICE void walk_block(const weir_walk &walk, addresses start, uint32_t count, uint32_t block) {
+template <class Lookups>
+DEVICE void walk_block(const weir_walk &walk, Lookups lookups, addresses start, uint32_t count,
+                       uint32_t block) {
   each_thread([&](int thread) {
     uint32_t first = block * WEIR_DIRECT_BATCH * WEIR_CUDA_THREADS + thread;
     with_mover(walk.element, [&](auto mover) {
       using Mover = decltype(mover);
       if constexpr (!std::is_same_v<Mover, typename Mover::packed>)
-        if (walk.packed) return move_batch<typename Mover::packed>(walk, start, count, first);
+        if (walk.packed)
+          return move_batch<typename Mover::packed>(walk, lookups, start, count, first);
 #pragma unroll 1
       for (int i = 0; i < WEIR_DIRECT_BATCH; i += Mover::batch)
-        move_batch<Mover>(walk, start, count, first + i * WEIR_CUDA_THREADS);
+        move_batch<Mover>(walk, lookups, start, count, first + i * WEIR_CUDA_THREADS);
     });
   });
 }
 
 KERNEL(weir_copy_direct, weir_direct_args) {
-  walk_block(args.walk, {args.data[WEIR_DST], args.data[WEIR_SRC]}, args.count, block_index());
+  walk_block(args.walk, plain(), {args.data[WEIR_DST], args.data[WEIR_SRC]}, args.count,
+             block_index());
 }

@@ -13,6 +13,10 @@
 #define KERNEL(name, type)                                                                         \
   static __global__ __maxnreg__(40) void name(const GRID_CONSTANT type args)
 
+/* This one has more, with which four blocks fit. */
+#define WIDE_KERNEL(name, type)                                                                    \
+  static __global__ __maxnreg__(64) void name(const GRID_CONSTANT type args)
+
 DEVICE unsigned block_index() { return blockIdx.x; }
 
 DEVICE char *shared_memory() {

@@ -34,7 +34,8 @@ static weir_element element_of(char *const *data, weir_dtype from, weir_dtype to
 }
 
 static bool has_dense_rows(const weir_cuda_layout *layout) {
-  return layout->axis[0].stride[WEIR_DST] == layout->element.size[WEIR_DST] &&
+  return !weir_axis_is_indexed(layout->axis) &&
+         layout->axis[0].stride[WEIR_DST] == layout->element.size[WEIR_DST] &&
          layout->axis[0].stride[WEIR_SRC] == layout->element.size[WEIR_SRC];
 }
 
@@ -59,7 +60,7 @@ static void use_widest_units(weir_cuda_layout *layout) {
   int unit = (int)weir_min(row_alignment(layout, WEIR_DST), row_alignment(layout, WEIR_SRC));
   int shift = weir_ceil_log2(unit);
   layout->element = element_of(layout->data, units[shift], units[shift]);
-  axis[0] = (weir_axis){(axis[0].size * size) >> shift, {unit, unit}};
+  axis[0] = (weir_axis){(axis[0].size * size) >> shift, .stride = {unit, unit}};
   if (axis[0].size > 1 || layout->rank == 1) return;
   layout->rank--;
   for (int i = 0; i < layout->rank; i++) axis[i] = axis[i + 1];
@@ -147,6 +148,7 @@ void weir_cuda_describe(const weir_loop *loop, int remote, weir_cuda_layout *lay
 }
 
 weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote) {
+  if (weir_loop_is_indexed(loop)) return weir_cuda_copy_indexed(target, loop);
   weir_cuda_layout layout = {0};
   weir_cuda_describe(loop, remote, &layout);
   return launch_parts(target, &layout);

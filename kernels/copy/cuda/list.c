@@ -1,4 +1,5 @@
 /* Gathers a series of copies into lists, and launches one kernel for each list. */
+#include "layout/box.h"
 #include "planning.h"
 
 /* A link is full when this many bytes are on their way. More blocks than that takes would only keep
@@ -7,11 +8,13 @@
 
 /* The walks of a list take at most the room of this many items. */
 enum { WALK_ROOM = 256 };
+enum { LOOKUP_ROOM = (2 * sizeof(weir_lookup) + sizeof(weir_item) - 1) / sizeof(weir_item) };
 
 typedef struct list {
   const weir_launch_target *target;
   int pinned;
   int64_t link_bytes;
+  bool is_indexed;          /* Some item has lookups. */
   int last_walk, walks_end; /* These count items' room too. */
   weir_item walks[WALK_ROOM];
   WEIR_LIST_ARGS(WEIR_LONG_LIST) args;
@@ -22,6 +25,7 @@ _Static_assert(sizeof(WEIR_LIST_ARGS(WEIR_LONG_LIST)) <= 32764, "newer GPUs take
 
 static void clear(list *self) {
   self->link_bytes = 0;
+  self->is_indexed = false;
   self->last_walk = self->walks_end = self->args.count = 0;
   self->args.blocks = 0;
 }
@@ -34,9 +38,10 @@ static weir_status flush(list *self) {
   self->args.launched = (uint32_t)blocks;
   memcpy(&self->args.items[count], self->walks, (size_t)self->walks_end * sizeof(weir_item));
   bool is_short = count + self->walks_end <= WEIR_SHORT_LIST;
+  int kernel = is_short ? WEIR_KERNEL_SHORT_LIST : WEIR_KERNEL_LONG_LIST;
   weir_status status =
-      weir_cuda_launch(self->target, is_short ? WEIR_KERNEL_SHORT_LIST : WEIR_KERNEL_LONG_LIST,
-                       blocks, WEIR_BLOCK_BYTES + 2 * WEIR_CUDA_VECTOR, &self->args);
+      weir_cuda_launch(self->target, self->is_indexed ? WEIR_KERNEL_INDEXED_LIST : kernel, blocks,
+                       WEIR_BLOCK_BYTES + 2 * WEIR_CUDA_VECTOR, &self->args);
   clear(self);
   return status;
 }
@@ -49,13 +54,30 @@ static int room_for_walk(int rank) {
 static int keep_walk(list *self, const weir_walk *walk) {
   size_t bytes = weir_walk_bytes(walk->rank);
   int room = room_for_walk(walk->rank);
-  if (self->last_walk + room == self->walks_end &&
+  if (self->last_walk + room <= self->walks_end &&
       memcmp((const char *)&self->walks[self->last_walk], (const char *)walk, bytes) == 0)
     return self->last_walk;
   self->last_walk = self->walks_end;
   self->walks_end += room;
   memcpy(&self->walks[self->last_walk], walk, bytes);
   return self->last_walk;
+}
+
+static int keep_lookups(list *self, const weir_loop *loop, const weir_cuda_layout *layout,
+                        int64_t steps) {
+  weir_lookup lookups[2] = {{0}};
+  for (const weir_axis *axis = layout->axis + layout->rank; axis-- > layout->axis;) {
+    steps = weir_max(steps / axis->size, 1); /* These are the steps inside this axis. */
+    for (int k = 0; k < 2; k++)
+      if (axis->entry_step[k])
+        lookups[k] =
+            (weir_lookup){weir_shifts_on_gpu(&loop->shifts[k]), loop->shifts[k].unit,
+                          weir_divisor_of(steps), weir_divisor_of(axis->size), axis->entry_step[k]};
+  }
+  memcpy(&self->walks[self->walks_end], lookups, sizeof lookups);
+  self->is_indexed = true;
+  self->walks_end += LOOKUP_ROOM;
+  return self->walks_end - LOOKUP_ROOM;
 }
 
 /* Tells whether a copy is one run of bytes, which a walk could move only in narrow units. */
@@ -74,28 +96,53 @@ static bool needs_tiles(const weir_cuda_layout *layout) {
           layout->element.size[layout->remote] * weir_max(weir_cuda_packing(layout), 1) < 4);
 }
 
+static weir_status add(list *self, const weir_loop *loop);
+
+/* Only a list can look up shifts, so an indexed copy that is too long for an item is cut in two. */
+static weir_status add_halves(list *self, const weir_loop *loop) {
+  int64_t half = weir_ceil_div(loop->axis[loop->rank - 1].size, 2);
+  for (int i = 0; i < 2; i++) {
+    weir_loop part = *loop;
+    weir_loop_narrow(&part, part.rank - 1, i * half, half);
+    weir_loop_simplify(&part, WEIR_DST);
+    WEIR_TRY(add(self, &part));
+  }
+  return WEIR_OK;
+}
+
 static weir_status add(list *self, const weir_loop *loop) {
   weir_cuda_layout layout;
   weir_cuda_describe(loop, self->pinned, &layout);
   int64_t count = weir_cuda_count(&layout), bytes = count * layout.element.size[WEIR_DST];
-  bool is_run = is_ragged_run(&layout);
-  if ((is_run ? bytes : count) > INT32_MAX || (!is_run && needs_tiles(&layout)))
+  bool is_indexed = weir_loop_is_indexed(loop), is_run = !is_indexed && is_ragged_run(&layout);
+  if (is_indexed && count > INT32_MAX / 2) return add_halves(self, loop);
+  if ((is_run ? bytes : count) > INT32_MAX || (!is_run && !is_indexed && needs_tiles(&layout)))
     return weir_cuda_copy(self->target, loop, self->pinned);
 
-  int walks_end = self->walks_end + room_for_walk(layout.rank);
+  int walks_end = self->walks_end + room_for_walk(layout.rank) + (is_indexed ? LOOKUP_ROOM : 0);
   if (walks_end > WALK_ROOM || self->args.count + walks_end >= weir_cuda_longest_list)
     WEIR_TRY(flush(self));
   weir_item *item = &self->args.items[self->args.count++];
-  *item = (weir_item){{layout.data[0], layout.data[1]}, self->args.blocks, (uint32_t)bytes, -1};
+  *item = (weir_item){{layout.data[0], layout.data[1]}, self->args.blocks, (uint32_t)bytes, -1, -1};
   if (!is_run) {
     weir_walk walk;
     item->count = weir_cuda_walk(&layout, &walk);
     item->walk = keep_walk(self, &walk);
   }
+  if (is_indexed) item->lookups = keep_lookups(self, loop, &layout, item->count);
   self->args.blocks +=
       (uint32_t)(is_run ? weir_ceil_div(bytes, WEIR_BLOCK_BYTES) : weir_walk_blocks(item->count));
   if (self->pinned >= 0) self->link_bytes += count * layout.element.size[self->pinned];
   return WEIR_OK;
+}
+
+weir_status weir_cuda_copy_indexed(const weir_launch_target *target, const weir_loop *loop) {
+  list self;
+  self.target = target;
+  self.pinned = -1;
+  clear(&self);
+  WEIR_TRY(add(&self, loop));
+  return flush(&self);
 }
 
 weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,

@@ -46,7 +46,15 @@ template <class List> DEVICE int item_of(const List &list, uint32_t block) {
   return low;
 }
 
-template <class List> DEVICE void run_list(const List &list) {
+template <bool is_indexed, class List>
+DEVICE auto lookups_of(const List &list, const weir_item &item) {
+  if constexpr (is_indexed)
+    return item.lookups < 0 ? nullptr : (const weir_lookup *)&list.items[list.count + item.lookups];
+  else
+    return plain();
+}
+
+template <bool is_indexed, class List> DEVICE void run_list(const List &list) {
 #pragma unroll 1
   for (uint32_t block = block_index(); block < list.blocks; block += list.launched) {
     const weir_item &item = list.items[item_of(list, block)];
@@ -54,8 +62,8 @@ template <class List> DEVICE void run_list(const List &list) {
     if (item.walk < 0)
       shift_block(start, item.count, block - item.first_block);
     else
-      walk_block(*(const weir_walk *)&list.items[list.count + item.walk], start, item.count,
-                 block - item.first_block);
+      walk_block(*(const weir_walk *)&list.items[list.count + item.walk],
+                 lookups_of<is_indexed>(list, item), start, item.count, block - item.first_block);
   }
 }
 
@@ -69,5 +77,6 @@ constexpr int longest_list = WEIR_LONG_LIST;
 typedef WEIR_LIST_ARGS(WEIR_SHORT_LIST) short_list;
 typedef WEIR_LIST_ARGS(longest_list) long_list;
 
-KERNEL(weir_copy_short_list, short_list) { run_list(args); }
-KERNEL(weir_copy_long_list, long_list) { run_list(args); }
+KERNEL(weir_copy_short_list, short_list) { run_list<false>(args); }
+KERNEL(weir_copy_long_list, long_list) { run_list<false>(args); }
+WIDE_KERNEL(weir_copy_indexed_list, long_list) { run_list<true>(args); }

@@ -39,6 +39,9 @@ static inline int64_t weir_walk_blocks(uint32_t steps) {
 weir_status weir_cuda_launch(const weir_launch_target *target, int kernel, int64_t blocks,
                              size_t shared_bytes, const void *args);
 
+/* Queues one indexed copy, as a list. */
+weir_status weir_cuda_copy_indexed(const weir_launch_target *target, const weir_loop *loop);
+
 /* Plans the tiled kernel for fewer than 2^31 elements. Returns its bytes of shared memory. */
 size_t weir_cuda_tile(const weir_cuda_layout *layout, int multiprocessors, weir_tiled_args *args);
 

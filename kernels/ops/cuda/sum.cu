@@ -138,7 +138,7 @@ static sum_args plan_second_pass(const sum_args &first) {
   weir_loop_set_dense(&kept, WEIR_SRC, first.partials, weir_total_dtype(kept.dtype[WEIR_DST]));
   weir_loop reduced = kept;
   reduced.rank = 1;
-  reduced.axis[0] = {first.parts, {0, first.outputs * (int64_t)sizeof(uint64_t), 0}};
+  reduced.axis[0] = {first.parts, {0, first.outputs * (int64_t)sizeof(uint64_t), 0}, {}};
   return plan(kept, reduced, first.outputs == 1);
 }
 
