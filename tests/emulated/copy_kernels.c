@@ -69,6 +69,7 @@ typedef struct family {
   bool permuted; /* each side has its own order of axes */
   bool sliced;   /* gaps, steps, flips, broadcasts and misaligned elements */
   bool bytes;    /* both sides are uint8 */
+  bool indexed;  /* either side or both take one axis's positions in a random order */
 } family;
 
 static void choose_shape(weir_loop *loop, family kind) {
@@ -116,6 +117,22 @@ static void choose_dtypes(weir_loop *loop) {
   if (way == 1) loop->dtype[0] = loop->dtype[1] = (weir_dtype)(1 + below(WEIR_DTYPE_COUNT - 1));
 }
 
+/* Returns the table of shifts, for the caller to free. Only the source repeats positions. */
+static int64_t *index_side(weir_loop *loop, int side) {
+  weir_axis *axis = &loop->axis[below(loop->rank)];
+  int64_t *table = calloc((size_t)axis->size, sizeof *table);
+  cr_assert_not_null(table);
+  for (int64_t i = 0; i < axis->size; i++) {
+    int64_t other = below(i + 1);
+    table[i] = table[other];
+    table[other] = side == WEIR_DST ? i : below(axis->size);
+  }
+  for (int64_t i = 0; i < axis->size; i++) table[i] -= i;
+  axis->entry_step[side] = 1;
+  loop->shifts[side] = (weir_shifts){table, .unit = axis->stride[side]};
+  return table;
+}
+
 static void reference_copy(const weir_loop *loop, int rank, char *dst, const char *src) {
   weir_dtype from = loop->dtype[WEIR_SRC], to = loop->dtype[WEIR_DST];
   if (rank == 0) {
@@ -126,9 +143,12 @@ static void reference_copy(const weir_loop *loop, int rank, char *dst, const cha
     return;
   }
   const weir_axis *axis = &loop->axis[rank - 1];
-  for (int64_t i = 0; i < axis->size; i++)
-    reference_copy(loop, rank - 1, dst + i * axis->stride[WEIR_DST],
-                   src + i * axis->stride[WEIR_SRC]);
+  for (int64_t i = 0; i < axis->size; i++) {
+    int64_t at[2];
+    for (int k = 0; k < 2; k++)
+      at[k] = (i + (axis->entry_step[k] ? loop->shifts[k].table[i] : 0)) * axis->stride[k];
+    reference_copy(loop, rank - 1, dst + at[WEIR_DST], src + at[WEIR_SRC]);
+  }
 }
 
 /* A random copy, and what its destination should hold afterwards. */
@@ -136,6 +156,7 @@ typedef struct trial {
   weir_loop loop;
   region dst, src;
   char *expected;
+  int64_t *tables[2];
 } trial;
 
 static trial trial_create(family kind) {
@@ -146,6 +167,8 @@ static trial trial_create(family kind) {
   choose_shape(loop, kind);
   made.dst = place(loop, WEIR_DST, kind);
   made.src = place(loop, WEIR_SRC, kind);
+  for (int k = 0, sides = kind.indexed ? (int)below(4) : 0; k < 2; k++)
+    if (sides >> k & 1) made.tables[k] = index_side(loop, k);
   made.expected = snapshot(&made.dst);
   reference_copy(loop, loop->rank, made.expected + (loop->data[WEIR_DST] - made.dst.bytes),
                  loop->data[WEIR_SRC]);
@@ -158,6 +181,7 @@ static void trial_finish(trial *done, uint64_t seed) {
   cr_assert_eq(memcmp(done->dst.bytes, done->expected, (size_t)done->dst.size), 0, "seed %d",
                (int)seed);
   free(done->expected);
+  for (int k = 0; k < 2; k++) free(done->tables[k]);
   free(done->dst.bytes);
   free(done->src.bytes);
 }
@@ -206,6 +230,14 @@ Test(cuda_kernels, many_whole_tiles) {
   check_copies(16, (family){.elements = 1000000, .grain = 1, .permuted = true});
 }
 
+Test(cuda_kernels, indexed_views) {
+  check_copies(
+      800,
+      (family){.elements = 5000, .grain = 1, .permuted = true, .sliced = true, .indexed = true});
+  check_copies(300, (family){.elements = 20000, .grain = 16, .indexed = true});
+  cr_assert_gt(launches[WEIR_KERNEL_INDEXED_LIST], 500);
+}
+
 /* Where the next part of a huge flat copy must start. */
 static char *next_part[2];
 
@@ -230,6 +262,31 @@ Test(cuda_kernels, huge_copies_are_cut_into_parts) {
   on_launch = follow_parts;
   cr_assert_eq(weir_cuda_copy(&(weir_launch_target){.multiprocessors = 1}, &loop, -1), WEIR_OK);
   cr_assert_eq((uintptr_t)next_part[WEIR_DST] - (uintptr_t)memory, 2 * (uint64_t)loop.axis[0].size);
+}
+
+static uint64_t listed_steps;
+
+static weir_status count_steps(const weir_launch *call) {
+  const WEIR_LIST_ARGS(WEIR_LONG_LIST) *list = call->argument;
+  for (int i = 0; i < list->count; i++) {
+    cr_assert_leq(list->items[i].count, INT32_MAX / 2);
+    listed_steps += list->items[i].count;
+  }
+  return WEIR_OK;
+}
+
+Test(cuda_kernels, huge_indexed_copies_are_cut_into_parts) {
+  static char memory[2];
+  static const int64_t table[] = {2, -1, -1};
+  int64_t rows = ((int64_t)1 << 31) + 5;
+  weir_loop loop = {.data = {memory, memory + 1},
+                    .dtype = {WEIR_UINT8, WEIR_UINT8},
+                    .rank = 2,
+                    .shifts[WEIR_SRC] = {table, .unit = 1},
+                    .axis = {{3, {1, 1}, {0, 1}}, {rows, .stride = {3, 3}}}};
+  on_launch = count_steps;
+  cr_assert_eq(weir_cuda_copy(&(weir_launch_target){.multiprocessors = 1}, &loop, -1), WEIR_OK);
+  cr_assert_eq(listed_steps, 3 * (uint64_t)rows);
 }
 
 typedef struct series {
@@ -278,6 +335,13 @@ Test(cuda_kernels, lists_of_any_layouts) {
   cr_assert_eq(check_list(60, (family){.elements = 20000, .grain = 16}, -1), 1);
   for (int pinned = 0; pinned < 2; pinned++) check_list(100 + pinned, any, pinned);
   cr_assert_gt(launches[WEIR_KERNEL_TILED], 0);
+}
+
+Test(cuda_kernels, lists_mix_indexed_and_plain_copies) {
+  family any = {.elements = 6000, .grain = 1, .permuted = true, .sliced = true, .indexed = true};
+  cr_assert_leq(check_list(400, any, -1), 16);
+  for (int pinned = 0; pinned < 2; pinned++) check_list(100 + pinned, any, pinned);
+  cr_assert_gt(launches[WEIR_KERNEL_INDEXED_LIST], 0);
 }
 
 Test(cuda_kernels, a_list_across_the_link_takes_few_blocks) {
