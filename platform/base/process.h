@@ -9,7 +9,7 @@
 #include "base.h"
 
 /* One lock guards the state that streams share: pending lists, caches and staging slots. Nobody
- * holds it while waiting for work or running a user's code. */
+ * holds it while calling the driver, waiting for work or running a user's code. */
 void weir_lock(void);
 void weir_unlock(void);
 

@@ -2,11 +2,12 @@
  *
  * OpenBLAS has threads and buffers of its own, which it tears down at fork and at exit whatever is
  * in flight. So products pass through a gate, which those two close first. */
-#include "base/base.h"
+#include "base/process.h"
 #include "blas.h"
 #include "stream/timeline.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,6 +15,9 @@
 
 /* From the CBLAS standard. */
 enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
+
+/* The builds of OpenBLAS, as openblas_get_parallel names them. */
+enum { SERIAL_BUILD = 0, OPENMP_BUILD = 2 };
 
 /* OpenBLAS runs a product of up to this many multiplications on the calling thread alone. */
 #define SMALL_PRODUCT (1 << 18)
@@ -25,6 +29,7 @@ static struct {
                 double, double *, int);
   int (*get_threads)(void);
   void (*set_threads)(int);
+  int (*get_build)(void);
 } openblas;
 
 static weir_failure load_failure;
@@ -54,6 +59,7 @@ static weir_status open_library(void) {
       {"cblas_dgemm", &openblas.dgemm},
       {"openblas_get_num_threads", &openblas.get_threads},
       {"openblas_set_num_threads", &openblas.set_threads},
+      {"openblas_get_parallel", &openblas.get_build},
       {NULL, NULL},
   };
   const char *file = secure_getenv("WEIR_OPENBLAS");
@@ -99,21 +105,28 @@ static double work_of(const weir_gemm *gemm) { return (double)gemm->m * gemm->n 
 /* Small products share weir's threads; a large one gets OpenBLAS's. */
 static void multiply(weir_gemm gemm) {
   double work = work_of(&gemm);
-  if (work <= SMALL_PRODUCT)
+  if (work <= SMALL_PRODUCT && openblas.get_build() != SERIAL_BUILD)
     weir_parallel_for(gemm.batch, (int64_t)(16 * SMALL_PRODUCT / (work + 4096)), multiply_range,
                       &gemm);
   else
     multiply_range(&gemm, 0, gemm.batch);
 }
 
-/* The thread count is one setting for the process, so a product that lowers it runs alone. It is
- * left as it is if the application loaded OpenBLAS first, and put back in case it does so later. */
+/* The most threads that a product may use. The application's setting stands if it loaded OpenBLAS
+ * first, except after a fork, when OpenMP would wait for ever for the parent's threads. */
+static int thread_cap(void) {
+  if (weir_generation > 0 && openblas.get_build() == OPENMP_BUILD) return 1;
+  return belongs_to_application ? INT_MAX : weir_num_threads();
+}
+
+/* The thread count is one setting for the process, so a product that lowers it runs alone and then
+ * puts it back. Every product of the serial build runs alone, since that is not thread-safe. */
 weir_status weir_openblas_gemm(const weir_gemm *gemm) {
-  int cap = weir_num_threads();
+  int cap = thread_cap();
   pthread_rwlock_rdlock(&gate);
   int threads = exiting ? 0 : openblas.get_threads();
-  bool lowers = !belongs_to_application && cap < threads && work_of(gemm) > SMALL_PRODUCT;
-  if (lowers) {
+  bool lowers = cap < threads && work_of(gemm) > SMALL_PRODUCT;
+  if (lowers || openblas.get_build() == SERIAL_BUILD) {
     open_gate();
     close_gate();
   }

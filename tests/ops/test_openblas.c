@@ -72,6 +72,48 @@ Test(openblas, both_sides_of_a_fork_go_on_with_products_in_flight) {
   weir_context_release(ctx);
 }
 
+/* A product into wrapped memory runs on the caller, which is the one thread that a fork keeps. */
+static void multiply_on_this_thread(void) {
+  static float values[SIZE][SIZE];
+  weir_tensor *a = new_filled(WEIR_FLOAT32, 1, NULL, SHAPE(SIZE, SIZE)), *out;
+  OK(weir_tensor_wrap(values, WEIR_FLOAT32, SHAPE(SIZE, SIZE), NULL, weir_cpu(), NULL, &out));
+  OK(weir_device_synchronize(weir_cpu()));
+  OK(weir_matmul(out, a, a, 0, NULL));
+  CHECK_ALL(out, SIZE, NULL);
+  RELEASE(a, out);
+}
+
+Test(openblas, the_thread_that_forked_multiplies_in_the_child) {
+  multiply_on_this_thread();
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(TIMEOUT / 8);
+    multiply_on_this_thread();
+    _exit(0);
+  }
+  check_child(child);
+}
+
+/* The serial build is not thread-safe, and mixes up the operands of products that run at once. */
+Test(openblas, products_on_several_threads_keep_their_operands_apart) {
+  enum { CONTEXTS = 4, COUNT = 2000, SIDE = 60 };
+  weir_context *ctx[CONTEXTS];
+  weir_tensor *a[CONTEXTS], *out[CONTEXTS];
+  for (int i = 0; i < CONTEXTS; i++) {
+    ctx[i] = new_context(weir_cpu());
+    a[i] = new_filled(WEIR_FLOAT32, i + 1, ctx[i], SHAPE(COUNT, SIDE, SIDE));
+    out[i] = new_tensor(WEIR_FLOAT32, weir_cpu(), SHAPE(COUNT, SIDE, SIDE));
+  }
+  for (int round = 0; round < 3; round++) {
+    for (int i = 0; i < CONTEXTS; i++) OK(weir_matmul(out[i], a[i], a[i], 0, ctx[i]));
+    for (int i = 0; i < CONTEXTS; i++) CHECK_ALL(out[i], SIDE * (i + 1) * (i + 1), ctx[i]);
+  }
+  for (int i = 0; i < CONTEXTS; i++) {
+    RELEASE(a[i], out[i]);
+    weir_context_release(ctx[i]);
+  }
+}
+
 static weir_context *late_context;
 static weir_tensor *late_output;
 
