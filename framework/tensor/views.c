@@ -63,6 +63,59 @@ weir_status weir_tensor_permute(const weir_tensor *tensor, int rank, const int *
   return weir_tensor_alias(tensor, &view, out);
 }
 
+static void swap_axes(weir_view *view, int axis, int other) {
+  int64_t size = view->shape[axis], stride = view->strides[axis];
+  view->shape[axis] = view->shape[other];
+  view->strides[axis] = view->strides[other];
+  view->shape[other] = size;
+  view->strides[other] = stride;
+}
+
+weir_status weir_tensor_transpose(const weir_tensor *tensor, int axis, int other,
+                                  weir_tensor **out) {
+  weir_view view;
+  WEIR_TRY(begin(tensor, &view));
+  WEIR_TRY(weir_view_resolve_axis(&view, &axis));
+  WEIR_TRY(weir_view_resolve_axis(&view, &other));
+  swap_axes(&view, axis, other);
+  return weir_tensor_alias(tensor, &view, out);
+}
+
+weir_status weir_tensor_select(const weir_tensor *tensor, int axis, int64_t index,
+                               weir_tensor **out) {
+  weir_view view;
+  WEIR_TRY(begin(tensor, &view));
+  WEIR_TRY(weir_view_resolve_axis(&view, &axis));
+  int64_t size = view.shape[axis];
+  WEIR_REQUIRE(index >= -size && index < size,
+               "index %" PRId64 " is out of range for axis %d, of size %" PRId64, index, axis,
+               size);
+  advance(&view, (index < 0 ? index + size : index) * view.strides[axis]);
+  for (view.rank--; axis < view.rank; axis++) swap_axes(&view, axis, axis + 1);
+  return weir_tensor_alias(tensor, &view, out);
+}
+
+weir_status weir_tensor_squeeze(const weir_tensor *tensor, int axis, weir_tensor **out) {
+  weir_view view;
+  WEIR_TRY(begin(tensor, &view));
+  WEIR_TRY(weir_view_resolve_axis(&view, &axis));
+  WEIR_REQUIRE(view.shape[axis] == 1, "can't drop axis %d of %s, since its size isn't 1", axis,
+               weir_tensor_shape_name(tensor).text);
+  return weir_tensor_select(tensor, axis, 0, out);
+}
+
+weir_status weir_tensor_unsqueeze(const weir_tensor *tensor, int axis, weir_tensor **out) {
+  weir_view view;
+  WEIR_TRY(begin(tensor, &view));
+  WEIR_REQUIRE(view.rank < WEIR_MAX_RANK, "can't add an axis at rank %d, which is the highest",
+               view.rank);
+  int last = view.rank++;
+  view.shape[last] = view.strides[last] = 1;
+  WEIR_TRY(weir_view_resolve_axis(&view, &axis));
+  for (int i = last; i > axis; i--) swap_axes(&view, i, i - 1);
+  return weir_tensor_alias(tensor, &view, out);
+}
+
 /* Sets `view` to the contiguous layout of `shape`, with any -1 worked out. */
 static weir_status infer_shape(const weir_view *old, int rank, const int64_t *shape,
                                weir_view *view) {

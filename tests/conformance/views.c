@@ -47,6 +47,37 @@ Test(views, slices_follow_python) {
   FAILS(weir_tensor_flip(cube, 0, NULL), WEIR_ERROR_INVALID, "NULL");
 }
 
+Test(views, select_and_transpose) {
+  SHOWS(weir_tensor_select(cube, 1, 2, &view), 8, 8, 9, 10, 11, 20);
+  SHOWS(weir_tensor_select(cube, -1, -4, &view), 6, 0, 4, 8, 12);
+  SHOWS(weir_tensor_select(cube, 0, -1, &view), 12, 12, 13, 14, 15, 16);
+  FAILS(weir_tensor_select(cube, 1, 3, &view), WEIR_ERROR_INVALID, "index 3", "axis 1");
+  FAILS(weir_tensor_select(cube, 1, INT64_MIN, &view), WEIR_ERROR_INVALID, "out of range");
+  FAILS(weir_tensor_select(cube, 3, 0, &view), WEIR_ERROR_INVALID, "axis 3");
+  SHOWS(weir_tensor_transpose(cube, 0, -1, &view), 24, 0, 12, 4, 16, 8, 20, 1);
+  SHOWS(weir_tensor_transpose(cube, 1, -2, &view), 24, 0, 1, 2, 3, 4);
+  FAILS(weir_tensor_transpose(cube, 0, -4, &view), WEIR_ERROR_INVALID, "axis -4");
+}
+
+Test(views, an_axis_is_added_and_dropped_anywhere) {
+  for (int axis = -4; axis < 4; axis++) {
+    weir_tensor *wider = NULL;
+    OK(weir_tensor_unsqueeze(cube, axis, &wider));
+    CHECK(weir_tensor_rank(wider) == 4 && weir_tensor_shape(wider)[(axis + 4) % 4] == 1);
+    OK(weir_tensor_squeeze(wider, axis, &view));
+    CHECK(weir_tensor_rank(view) == 3 && weir_tensor_is_contiguous(view));
+    CHECK(weir_tensor_shape(view)[0] == 2 && weir_tensor_shape(view)[2] == 4);
+    check_view(24, SHAPE(0, 1, 2, 3, 4));
+    RELEASE(wider);
+  }
+  FAILS(weir_tensor_unsqueeze(cube, 4, &view), WEIR_ERROR_INVALID, "axis 4");
+  FAILS(weir_tensor_squeeze(cube, 1, &view), WEIR_ERROR_INVALID, "axis 1", "[2, 3, 4]");
+  weir_tensor *deepest =
+      new_tensor(WEIR_INT8, weir_cpu(), WEIR_MAX_RANK, (int64_t[WEIR_MAX_RANK]){0});
+  FAILS(weir_tensor_unsqueeze(deepest, 0, &view), WEIR_ERROR_INVALID, "highest");
+  RELEASE(deepest);
+}
+
 Test(views, permute_and_expand) {
   SHOWS(weir_tensor_permute(cube, 3, (int[]){-1, 0, 1}, &view), 24, 0, 4, 8, 12, 16, 20, 1);
   FAILS(weir_tensor_permute(cube, 3, (int[]){0, 1, 1}, &view), WEIR_ERROR_INVALID, "1");

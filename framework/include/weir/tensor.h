@@ -58,6 +58,23 @@ WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_slice(const weir_tensor *tensor
 WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_permute(const weir_tensor *tensor, int rank,
                                                          const int *axes, weir_tensor **out);
 
+/* Swaps two axes. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_transpose(const weir_tensor *tensor, int axis,
+                                                           int other, weir_tensor **out);
+
+/* Python's tensor[index] on one axis, which the view lacks. A negative index counts from the end,
+ * and one out of range is an error. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_select(const weir_tensor *tensor, int axis,
+                                                        int64_t index, weir_tensor **out);
+
+/* Drops an axis, which must have size 1. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_squeeze(const weir_tensor *tensor, int axis,
+                                                         weir_tensor **out);
+
+/* Adds an axis of size 1, which is `axis` of the view. */
+WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_unsqueeze(const weir_tensor *tensor, int axis,
+                                                           weir_tensor **out);
+
 /* The same elements in another shape. One size may be -1. Fails if that would need a copy. */
 WEIR_API WEIR_MUST_CHECK weir_status weir_tensor_reshape(const weir_tensor *tensor, int rank,
                                                          const int64_t *shape, weir_tensor **out);
