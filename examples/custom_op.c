@@ -27,16 +27,23 @@ static weir_status axpy_cuda(const weir_op_call *call) {
 #define axpy_cuda NULL
 #endif
 
-static bool is_plain(const weir_tensor *tensor) {
-  return weir_tensor_dtype(tensor) == WEIR_FLOAT32 && weir_tensor_is_contiguous(tensor);
-}
+static const weir_op axpy_op = {
+    .size = sizeof axpy_op,
+    .name = "axpy",
+    .cpu = axpy_cpu,
+    .cuda = axpy_cuda,
+    .input_count = 2,
+    .output_count = 1,
+    .args_size = sizeof(float),
+    .contiguous = true,
+    .dtypes = {WEIR_DTYPE_BIT(WEIR_FLOAT32)},
+};
 
 static weir_status axpy(weir_tensor *y, float a, const weir_tensor *x, weir_context *ctx) {
-  if (!is_plain(x) || !is_plain(y) || weir_tensor_numel(x) != weir_tensor_numel(y))
-    return weir_fail(WEIR_ERROR_INVALID, "axpy takes contiguous float32 tensors of one size");
-  static const weir_op op = {sizeof op, "axpy", axpy_cpu, axpy_cuda, 2, 1, sizeof a};
+  if (weir_tensor_numel(x) != weir_tensor_numel(y))
+    return weir_fail(WEIR_ERROR_INVALID, "axpy takes tensors of one size");
   const weir_tensor *inputs[] = {x, y}; /* y is updated in place, so it is an input too */
-  return weir_op_run(ctx, &op, inputs, &y, &a);
+  return weir_op_run(ctx, &axpy_op, inputs, &y, &a);
 }
 
 int main(int argc, char **argv) {

@@ -1,16 +1,20 @@
 /* Checks and queues the elementwise ops: fill, relu, add and mul. */
-#include "copy/convert.h"
 #include "operands.h"
+#include <weir/convert.h>
 
 #include <weir/builtins.h>
 
 static weir_status kernel(const weir_op_call *call);
 
 static const weir_op ops[] = {
-    [WEIR_FILL] = {sizeof(weir_op), "fill", kernel, kernel, 0, 1, sizeof(weir_elementwise)},
-    [WEIR_RELU] = {sizeof(weir_op), "relu", kernel, kernel, 1, 1, sizeof(weir_elementwise)},
-    [WEIR_ADD] = {sizeof(weir_op), "add", kernel, kernel, 2, 1, sizeof(weir_elementwise)},
-    [WEIR_MUL] = {sizeof(weir_op), "mul", kernel, kernel, 2, 1, sizeof(weir_elementwise)},
+    [WEIR_FILL] = {sizeof(weir_op), "fill", kernel, kernel, 0, 1,
+                   .args_size = sizeof(weir_elementwise)},
+    [WEIR_RELU] = {sizeof(weir_op), "relu", kernel, kernel, 1, 1,
+                   .args_size = sizeof(weir_elementwise)},
+    [WEIR_ADD] = {sizeof(weir_op), "add", kernel, kernel, 2, 1,
+                  .args_size = sizeof(weir_elementwise)},
+    [WEIR_MUL] = {sizeof(weir_op), "mul", kernel, kernel, 2, 1,
+                  .args_size = sizeof(weir_elementwise)},
 };
 
 static weir_status kernel(const weir_op_call *call) {

@@ -172,7 +172,8 @@ static weir_status check_shapes(const weir_view *out, const weir_view *a, const 
 
 weir_status weir_matmul(weir_tensor *out, const weir_tensor *a, const weir_tensor *b,
                         unsigned flags, weir_context *ctx) {
-  static const weir_op op = {sizeof op, "matmul", cpu_kernel, cuda_kernel, 2, 1, sizeof flags};
+  static const weir_op op = {
+      sizeof op, "matmul", cpu_kernel, cuda_kernel, 2, 1, .args_size = sizeof flags};
   const weir_tensor *inputs[] = {a, b};
   WEIR_TRY(weir_operands_check(&op, out, inputs));
   WEIR_REQUIRE(flags <= WEIR_MATMUL_TF32, "matmul: unknown flags 0x%x", flags);

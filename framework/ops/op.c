@@ -6,7 +6,7 @@
 #include "base/trace.h"
 #include "blas/blas.h"
 #include "capture.h"
-#include "layout/loop.h"
+#include "needs.h"
 #include "tensor/tensor.h"
 
 enum { NAME_SIZE = 64 };
@@ -17,6 +17,7 @@ typedef struct launch {
   char name[NAME_SIZE];
   int input_count, count;
   bool has_args;
+  weir_repacking repacking;
   /* The views, inputs first, and then the arguments. */
   alignas(max_align_t) char tail[WEIR_MAX_OPERANDS * sizeof(weir_view) + WEIR_MAX_ARGS_SIZE];
 } launch;
@@ -42,7 +43,9 @@ static weir_status call_kernel(weir_work *work, const launch *self) {
   weir_kernel_stream = work->stream;
   weir_clear_error();
   weir_trace_begin(self->name);
-  weir_status status = self->kernel(&call);
+  weir_status status = self->repacking.tensors
+                           ? weir_call_repacked(self->kernel, &call, self->count, self->repacking)
+                           : self->kernel(&call);
   weir_trace_end();
   weir_kernel_stream = outer_stream;
   running = outer;
@@ -78,15 +81,19 @@ static weir_status read_op(const weir_op *given, const void *inputs, const void 
   WEIR_REQUIRE(op->args_size <= WEIR_MAX_ARGS_SIZE,
                "op \"%s\" has %zu bytes of arguments: the most is %d", op->name, op->args_size,
                WEIR_MAX_ARGS_SIZE);
+  WEIR_REQUIRE(op->alignment >= 0 && op->alignment <= 256 && !(op->alignment & (op->alignment - 1)),
+               "op \"%s\" has an alignment of %d: it must be 0, or a power of two up to 256",
+               op->name, op->alignment);
   WEIR_REQUIRE(inputs || op->input_count == 0, "op \"%s\": `inputs` is NULL", op->name);
   WEIR_REQUIRE(outputs || op->output_count == 0, "op \"%s\": `outputs` is NULL", op->name);
   WEIR_REQUIRE(args || op->args_size == 0, "op \"%s\": `args` is NULL", op->name);
   return WEIR_OK;
 }
 
-/* Checks tensor `index` against the context and the tensors before it. */
-static weir_status check_operand(const weir_tensor *const *tensors, int index, int input_count,
+/* Checks tensor `index` against the op, the context and the tensors before it. */
+static weir_status check_operand(const weir_op *op, const weir_tensor *const *tensors, int index,
                                  weir_place at) {
+  int input_count = op->input_count;
   const weir_tensor *tensor = tensors[index];
   WEIR_TRY(weir_tensor_check(tensor, "it"));
   const weir_storage *storage = &tensor->storage;
@@ -94,9 +101,7 @@ static weir_status check_operand(const weir_tensor *const *tensors, int index, i
   WEIR_REQUIRE(weir_is_gpu(at) ? weir_place_equal(place, at) : !weir_is_gpu(place),
                "it is at %s, but the context is of %s; move it with weir_tensor_copy_from",
                weir_place_name(place).text, weir_place_name(at).text);
-  WEIR_REQUIRE(((uintptr_t)storage->view.data & (weir_dtype_size(storage->view.dtype) - 1)) == 0,
-               "its address %p isn't aligned for %s; copy it to a new tensor", storage->view.data,
-               weir_dtype_name(storage->view.dtype));
+  WEIR_TRY(weir_op_check_dtype(op, tensors, index));
   if (index < input_count) return WEIR_OK;
   WEIR_TRY(weir_tensor_check_writable(tensor, "it"));
   for (int other = 0; other < index; other++) {
@@ -119,7 +124,7 @@ static weir_status check(const weir_op *op, const weir_tensor *const *tensors, w
   }
   weir_place at = (*ctx)->stream->place;
   for (int i = 0; i < count; i++) {
-    weir_status status = check_operand(tensors, i, inputs, at);
+    weir_status status = check_operand(op, tensors, i, at);
     if (status != WEIR_OK)
       return WEIR_FAIL(status, "op \"%s\", %s %d: %s", op->name, i < inputs ? "input" : "output",
                        i < inputs ? i : i - inputs, weir_last_error());
@@ -157,6 +162,7 @@ weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor 
     views[i] = tensors[i]->storage.view;
     views[i].stream = ctx->stream;
   }
+  self.repacking = weir_op_plan_repacking(&known, views);
   self.kernel = weir_is_cuda_stream(ctx->stream) ? known.cuda : known.cpu;
   *(char *)mempcpy(self.name, known.name, strnlen(known.name, NAME_SIZE - 1)) = '\0';
   self.has_args = known.args_size > 0;

@@ -66,7 +66,7 @@ static weir_status check_shape(const weir_tensor *out, const weir_tensor *a, uns
 
 weir_status weir_sum(weir_tensor *out, const weir_tensor *a, int count, const int *axes,
                      weir_context *ctx) {
-  static const weir_op op = {sizeof op, "sum", kernel, kernel, 1, 1, sizeof(unsigned)};
+  static const weir_op op = {sizeof op, "sum", kernel, kernel, 1, 1, .args_size = sizeof(unsigned)};
   WEIR_TRY(weir_operands_check(&op, out, &a));
   unsigned summed = (1U << weir_tensor_rank(a)) - 1;
   if (axes) WEIR_TRY(read_axes(a, count, axes, &summed));

@@ -128,7 +128,7 @@ static weir_status must_not_run(const weir_op_call *call) {
 }
 
 Test(failures, queued_work_inherits_a_failure_after_its_context_is_gone) {
-  static const weir_op op = {sizeof op, "reader", must_not_run, NULL, 1, 1, 0};
+  static const weir_op op = {sizeof op, "reader", must_not_run, NULL, 1, .output_count = 1};
   weir_context *ctx = new_context(weir_cpu());
   weir_tensor *chain[3];
   for (int i = 0; i < COUNT(chain); i++) chain[i] = new_pattern(weir_cpu(), BYTES, 1);

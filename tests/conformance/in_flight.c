@@ -19,7 +19,8 @@ static weir_status call_action(const weir_op_call *call) {
 
 /* Runs `action` as a kernel that writes `output`, if there is one. */
 static void run_as_kernel(void (*action)(void), weir_tensor *output) {
-  weir_op op = {sizeof op, "action", call_action, call_action, 0, output != NULL, sizeof action};
+  weir_op op = {
+      sizeof op, "action", call_action, call_action, 0, output != NULL, .args_size = sizeof action};
   OK(weir_op_run(ctx, &op, NULL, &output, (const void *)&action));
 }
 

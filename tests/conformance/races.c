@@ -47,7 +47,7 @@ static weir_status jam(const weir_op_call *call) {
 }
 
 static void fail_and_overwrite(int thread) {
-  static const weir_op op = {sizeof op, "jam", jam, jam, 0, 1, 0};
+  static const weir_op op = {sizeof op, "jam", jam, jam, 0, .output_count = 1};
   weir_tensor *part = device_parts[thread];
   REQUIRE(weir_op_run(own[thread], &op, NULL, &part, NULL) == WEIR_ERROR_KERNEL);
   sched_yield();

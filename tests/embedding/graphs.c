@@ -32,8 +32,8 @@ static weir_status break_down(const weir_op_call *call) {
   return weir_fail(WEIR_ERROR_KERNEL, "broke down");
 }
 
-static const weir_op relay = {sizeof relay, "relay", NULL, through_scratch, 1, 1, 0};
-static const weir_op failing = {sizeof failing, "failing", NULL, break_down, 0, 1, 0};
+static const weir_op relay = {sizeof relay, "relay", NULL, through_scratch, 1, .output_count = 1};
+static const weir_op failing = {sizeof failing, "failing", NULL, break_down, 0, .output_count = 1};
 
 /* The pattern goes up, is reversed twice, passes an op, and comes down in two halves. */
 static void copies_batches_and_ops_run_at_each_replay(weir_context *ctx) {

@@ -6,8 +6,8 @@
 
 #include "../support/random.h"
 #include "base/base.h"
-#include "copy/convert.h"
 #include "gpu.h"
+#include <weir/convert.h>
 
 TestSuite(cuda_kernels, .timeout = 300);
 

@@ -6,7 +6,7 @@
 extern "C" {
 #include "gpu.h"
 }
-#include "copy/convert.h"
+#include <weir/convert.h>
 
 #define DEVICE static inline
 #define KERNEL(name, type) static void name(const type &args)

@@ -159,7 +159,8 @@ static weir_status through_scratch(const weir_op_call *call) {
 }
 
 static weir_status custom_op(void) {
-  static const weir_op op = {sizeof op, "scratch", through_scratch, through_scratch, 1, 1, 0};
+  static const weir_op op = {sizeof op,       "scratch", through_scratch,
+                             through_scratch, 1,         .output_count = 1};
   return weir_op_run(stage.ctx, &op, (const weir_tensor *[]){stage.src}, &stage.dst, NULL);
 }
 

@@ -35,7 +35,7 @@ static weir_status launch_trap(const weir_op_call *call) {
 }
 
 static void run_trap(bool armed) {
-  static const weir_op op = {sizeof op, "trap", NULL, launch_trap, 0, 1, sizeof armed};
+  static const weir_op op = {sizeof op, "trap", NULL, launch_trap, 0, 1, .args_size = sizeof armed};
   MUST(weir_op_run(doomed, &op, NULL, &poisoned, &armed));
 }
 

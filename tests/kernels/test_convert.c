@@ -1,7 +1,7 @@
 /* Tests the conversion rules, and each vector variant against them. */
-#include "copy/convert.h"
 #include "copy/cpu/isa.h"
 #include "random.h"
+#include <weir/convert.h>
 
 #include <criterion/criterion.h>
 #include <fenv.h>

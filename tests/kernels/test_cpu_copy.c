@@ -1,8 +1,8 @@
 /* Tests the CPU copy kernels on random layouts. */
-#include "copy/convert.h"
 #include "copy/copy_kernels.h"
 #include "copy/cpu/isa.h"
 #include "random.h"
+#include <weir/convert.h>
 
 #include <criterion/criterion.h>
 #include <inttypes.h>

@@ -33,9 +33,10 @@ static weir_status give_up(const weir_op_call *call) {
   return weir_fail(WEIR_ERROR_KERNEL, "it was meant to fail");
 }
 
-static const weir_op pass_op = {
-    sizeof pass_op, "pass", pass_through_scratch, pass_through_scratch, 1, 1, sizeof(int)};
-static const weir_op fail_op = {sizeof fail_op, "fail", give_up, give_up, 0, 1, 0};
+static const weir_op pass_op = {sizeof pass_op,          "pass", pass_through_scratch,
+                                pass_through_scratch,    1,      1,
+                                .args_size = sizeof(int)};
+static const weir_op fail_op = {sizeof fail_op, "fail", give_up, give_up, 0, .output_count = 1};
 
 /* A tensor that one op can take together with `first`. */
 static const tensor *partner_of(const tensor *first) {

@@ -10,8 +10,8 @@
 #define weir_cuda_sum_scratch emulated_sum_scratch
 
 extern "C" {
-#include "copy/convert.h"
 #include "sim_kernels.h"
+#include <weir/convert.h>
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): CUDA's own names */

@@ -3,6 +3,7 @@ suite_sources += files(
   'test_elementwise.c',
   'test_interface.c',
   'test_matmul.c',
+  'test_needs.c',
   'test_openblas.c',
   'test_sum.c',
 )

@@ -1,9 +1,9 @@
 /* cuBLAS on the simulated GPU. Every product writes the workspace, so sharing one shows. */
 #include "base/base.h"
 #include "blas/blas.h"
-#include "copy/convert.h"
 #include "cublas_state.h"
 #include "sim.h"
+#include <weir/convert.h>
 
 #include <stdlib.h>
 #include <string.h>

@@ -13,7 +13,7 @@ TestSuite(op, .timeout = TIMEOUT);
 #define OUTPUTS(...) ((weir_tensor *[]){__VA_ARGS__})
 
 static weir_op op_of(const char *name, weir_kernel kernel, int inputs, int outputs, size_t args) {
-  return (weir_op){sizeof(weir_op), name, kernel, kernel, inputs, outputs, args};
+  return (weir_op){sizeof(weir_op), name, kernel, kernel, inputs, outputs, .args_size = args};
 }
 
 /* Copies bytes as a user's kernel would: at once on the CPU, or on the raw stream. */
@@ -133,10 +133,10 @@ TestOnGpu(op, a_wrong_place_or_a_missing_kernel_is_named) {
   FAILS(relay(on_gpu, on_cpu, gpu), WEIR_ERROR_INVALID, "relay", "input 0", "cpu", "cuda:0");
   FAILS(relay(pinned, on_gpu, gpu), WEIR_ERROR_INVALID, "relay", "output 0", "pinned");
   FAILS(relay(on_cpu, on_gpu, cpu), WEIR_ERROR_INVALID, "relay", "input 0", "cuda:0");
-  weir_op op = {sizeof op, "homebody", sulk, NULL, 0, 1, sizeof(int)};
+  weir_op op = {sizeof op, "homebody", sulk, NULL, 0, 1, .args_size = sizeof(int)};
   FAILS(weir_op_run(gpu, &op, NULL, &on_gpu, &(int){0}), WEIR_ERROR_UNSUPPORTED, "homebody",
         "CUDA");
-  op = (weir_op){sizeof op, "traveller", NULL, sulk, 0, 1, sizeof(int)};
+  op = (weir_op){sizeof op, "traveller", NULL, sulk, 0, 1, .args_size = sizeof(int)};
   FAILS(weir_op_run(cpu, &op, NULL, &on_cpu, &(int){0}), WEIR_ERROR_UNSUPPORTED, "traveller",
         "CPU");
   CHECK_PATTERN(on_gpu, 1, gpu);

@@ -23,6 +23,10 @@ typedef struct weir_op_call {
  * the context's stream. Either fails with `return weir_fail(...)`. */
 typedef weir_status (*weir_kernel)(const weir_op_call *call);
 
+/* The set that holds one dtype. Join sets with `|`. */
+#define WEIR_DTYPE_BIT(dtype) ((uint64_t)1 << (dtype))
+
+/* Zero is the default for every field after `name`. */
 typedef struct weir_op {
   size_t size; /* sizeof(weir_op) */
   const char *name;
@@ -31,6 +35,14 @@ typedef struct weir_op {
   int input_count;
   int output_count;
   size_t args_size;
+  /* The layout that the kernels need. They get a copy in scratch memory of each tensor that lacks
+   * it, and such an output is copied back. The copy keeps the strides unless `contiguous` is set.
+   */
+  bool contiguous;
+  int alignment; /* of each view's data, if more than its element's: a power of two up to 256 */
+  /* The set of dtypes that each tensor may have, inputs first. After the first set, 0 means the
+   * very dtype of the tensor before. So one set alone makes all tensors share a dtype from it. */
+  uint64_t dtypes[WEIR_MAX_OPERANDS];
 } weir_op;
 
 /* Queues `op` on `ctx` after the work that its tensors depend on. The op, its name and `args` are

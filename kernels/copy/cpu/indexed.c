@@ -1,9 +1,9 @@
 /* Copies an indexed loop on one thread. Rows go straight from side to side where they can. Any
  * other layout is gathered into a buffer or scattered from one, a box at a time, and a plain copy
  * permutes and converts in between. */
-#include "copy/convert.h"
 #include "isa.h"
 #include "layout/box.h"
+#include <weir/convert.h>
 
 /* From this length on, a row is worth a call that converts it or stores it past the cache. */
 #define LONG_ROW_BYTES 256

@@ -1,7 +1,7 @@
 /* Plans and runs the passes that move a tile into or out of a dense buffer. */
 #include "pass.h"
 
-#include "copy/convert.h"
+#include <weir/convert.h>
 
 /* Dense rows move whole from these lengths on. Shorter ones are faster by shuffle or by element. */
 #define GATHER_ROW_BYTES 64

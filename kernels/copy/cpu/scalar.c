@@ -1,6 +1,6 @@
 /* Converts elements in portable C. This variant is the reference for the others. */
-#include "copy/convert.h"
 #include "isa.h"
+#include <weir/convert.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an element is a word's first bytes");
 

@@ -3,8 +3,8 @@
  *
  * Only the last step may round to nearest. An earlier one that loses bits rounds to odd, which
  * keeps all that the last needs to give the result of a single rounding. */
-#include "copy/convert.h"
 #include "x86.h"
+#include <weir/convert.h>
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Moves bytes with x86 vectors. */
-#include "copy/convert.h"
 #include "x86.h"
+#include <weir/convert.h>
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "access.cuh"
-#include "copy/convert.h"
+#include <weir/convert.h>
 
 template <weir_dtype dtype>
 constexpr int size_of =

@@ -1,7 +1,7 @@
 /* Runs sums on a GPU. A team of threads adds up one part of one output. If there are several parts,
  * the same kernel then sums their totals. It uses no atomics, so the order never varies. */
-#include "copy/convert.h"
 #include "elements.cuh"
+#include <weir/convert.h>
 
 /* Sums are split until there are this many blocks, which fills any GPU several times over. */
 constexpr int64_t BLOCKS = 4096;

@@ -1,8 +1,11 @@
-/* Converts one element, in C and in CUDA device code. The rules use integers alone, so no rounding
- * mode or flush-to-zero setting can change a result. */
-#ifndef WEIR_KERNELS_COPY_CONVERT_H
-#define WEIR_KERNELS_COPY_CONVERT_H
+/* Converts single elements as a copy does, for kernels in C, C++ and CUDA device code. The rules
+ * use integers alone, so no rounding mode or flush-to-zero setting can change a result.
+ *
+ * The API is weir_load_float and weir_store_float, at the end. All before them may change. */
+#ifndef WEIR_CONVERT_H
+#define WEIR_CONVERT_H
 
+#include <string.h>
 #include <weir/dtype.h>
 
 /* Inlining is forced so that the compiler can specialise the code for constant dtypes. */
@@ -146,6 +149,35 @@ WEIR_INLINE uint64_t weir_convert(uint64_t bits, weir_dtype from, weir_dtype to)
   if (to == WEIR_BOOL) return number.magnitude != 0;
   if (weir_format_of(to).fraction > 0) return weir_encode_float(number, to);
   return weir_encode_integer(number, to, from_float);
+}
+
+/* Reads element `index` of an aligned array as a float. `dtype` must be one that converts, such as
+ * a half type, float8_e4m3fn or float8_e5m2. A constant `dtype` gives the fastest code. */
+WEIR_INLINE float weir_load_float(const void *data, weir_dtype dtype, int64_t index) {
+  uint64_t bits = 0;
+  switch (weir_format_of(dtype).bits) { /* Each constant size becomes one load. */
+  case 8: memcpy(&bits, (const uint8_t *)data + index, 1); break;
+  case 16: memcpy(&bits, (const uint16_t *)data + index, 2); break;
+  case 32: memcpy(&bits, (const uint32_t *)data + index, 4); break;
+  default: memcpy(&bits, (const uint64_t *)data + index, 8);
+  }
+  uint32_t converted = (uint32_t)weir_convert(bits, dtype, WEIR_FLOAT32);
+  float value;
+  memcpy(&value, &converted, sizeof value);
+  return value;
+}
+
+/* Converts `value` to `dtype`, and writes it as element `index`. See weir_load_float. */
+WEIR_INLINE void weir_store_float(void *data, weir_dtype dtype, int64_t index, float value) {
+  uint32_t given;
+  memcpy(&given, &value, sizeof given);
+  uint64_t bits = weir_convert(given, WEIR_FLOAT32, dtype);
+  switch (weir_format_of(dtype).bits) {
+  case 8: memcpy((uint8_t *)data + index, &bits, 1); break;
+  case 16: memcpy((uint16_t *)data + index, &bits, 2); break;
+  case 32: memcpy((uint32_t *)data + index, &bits, 4); break;
+  default: memcpy((uint64_t *)data + index, &bits, 8);
+  }
 }
 
 #endif
