@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Races weir against PyTorch and other tools, on whole jobs in which programs wait for copies.
 
-Needs weir, NumPy and PyTorch. weir is timed as a user would first write it: with default settings,
-no side stream, and no import or view kept from an earlier step. Its peers are plain PyTorch, the
-best ways written by hand, and the tools that are installed; set-up that they could reuse is not
-timed. Every result is checked. Without a GPU the CPU stands in, which is good only for debugging.
+Needs weir, NumPy, PyTorch and safetensors. weir is timed as a user would first write it: with
+default settings, no side stream, and no import or view kept from an earlier step. Its peers are
+plain PyTorch, the best ways written by hand, and the tools that are installed; set-up that they
+could reuse is not timed. Every result is checked. Without a GPU the CPU stands in, for debugging.
 """
 
 from __future__ import annotations
@@ -20,16 +20,28 @@ try:
     from harness import contest
     from harness.contest import FLOOR, Json
     from harness.torch_device import HAS_GPU, empty_caches
-    from workloads import overlap, small, state
+    from workloads import indexed, overlap, small, state
     from workloads.job import Job
 
     import weir
 except ModuleNotFoundError as missing:
-    sys.exit(f"jobs.py: {missing}; in the checkout, run: pip install . numpy torch")
+    sys.exit(f"jobs.py: {missing}; in the checkout, run: pip install . numpy torch safetensors")
 
 # Each takes the scale.
 JOBS: dict[str, Callable[[float], Job]] = {
+    "load": state.Load,
+    "snapshot-first": state.SnapshotFirst,
     "snapshot-again": state.SnapshotAgain,
+    "kv-out": partial(indexed.KvBlocks, out=True),
+    "kv-in": partial(indexed.KvBlocks, out=False),
+    "kv-out-2KiB": partial(indexed.KvBlocks, out=True, tokens=1),
+    "kv-in-2KiB": partial(indexed.KvBlocks, out=False, tokens=1),
+    "kv-pageable-out": partial(indexed.KvBlocks, out=True, pageable=True),
+    "kv-pageable-in": partial(indexed.KvBlocks, out=False, pageable=True),
+    "kv-beside": indexed.KvBeside,
+    "embedding": indexed.Embedding,
+    "collate": overlap.Collate,
+    "tree": small.Tree,
     "tree-into": small.TreeInto,
     "step-inputs": small.StepInputs,
     "one-small": small.OneSmall,
@@ -39,7 +51,13 @@ JOBS: dict[str, Callable[[float], Job]] = {
 }
 
 # The packages of the libraries whose ways are left out where they are not installed.
-PACKAGES = {"PyTorch": "torch"}
+PACKAGES = {
+    "PyTorch": "torch",
+    "Triton": "triton",
+    "InstantTensor": "instanttensor",
+    "fastsafetensors": "fastsafetensors",
+    "tensordict": "tensordict",
+}
 
 
 def find_libraries() -> tuple[dict[str, str], dict[str, str]]:

@@ -86,11 +86,16 @@ def scaled(count: int, scale: float, unit: int = 1) -> int:
     return max(1, round(count * scale / unit)) * unit
 
 
+def on_host(tensor: Any) -> Any:
+    """Quicker than `cpu()`, since all of PyTorch's threads touch the new pages."""
+    return torch.zeros_like(tensor, device="cpu").copy_(tensor)
+
+
 def random(shape: Sequence[int], dtype: Any, device: str = DEVICE) -> Any:
     """Drawn on the GPU, which is much the quicker. Integers are never 0, as erased ones are."""
     drawn = torch.empty(shape, dtype=dtype, device=DEVICE)
     drawn = drawn.normal_() if dtype.is_floating_point else drawn.random_(1, 128)
-    return drawn if device == DEVICE else torch.zeros(shape, dtype=dtype).copy_(drawn)
+    return drawn if device == DEVICE else on_host(drawn)
 
 
 def total_bytes(tensors: Iterable[Any]) -> int:

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from harness.threads import in_parallel
 from harness.timing import Run, Way
 from harness.torch_device import DEVICE, HAS_GPU, PINNED, pinned, runtime
 
@@ -159,6 +161,48 @@ class StepUpload(Training):
         yield "PyTorch", Way("side stream", self.prefetched, self.outputs)
         yield self.entrant("PyTorch", "non_blocking", lambda i: batch.copy_(sources[i], True))
         yield self.entrant("PyTorch", "plain", lambda i: batch.copy_(sources[i]))
+
+
+class Collate(Training):
+    """The batches are lists of 256 uint8 images, which become one float16 NCHW tensor."""
+
+    def __init__(self, scale: float) -> None:
+        stacks = [random([scaled(256, scale), 224, 224, 3], torch.uint8) for _ in range(3)]
+        batches = [stack.permute(0, 3, 1, 2).half().contiguous() for stack in stacks]
+        super().__init__(torch.empty_like(batches[0]), batches, scale)
+        self.like = stacks[0]
+        self.images = [[image.copy() for image in stack.cpu().numpy()] for stack in stacks]
+
+    def plain(self, index: int) -> None:
+        stack = torch.stack([torch.from_numpy(image) for image in self.images[index]])
+        self.batch.copy_(stack.to(DEVICE).permute(0, 3, 1, 2))
+
+    def prefetched(self, threads: int) -> Run:
+        prefetcher, channels_last = Prefetcher(self.like), self.batch.permute(0, 2, 3, 1)
+        share = math.ceil(len(self.like) / threads)
+
+        def gather(images: list[Any], host: Any) -> Any:
+            out = host.numpy()
+            parts = [
+                (images[at : at + share], 0, out[at : at + share])
+                for at in range(0, len(out), share)
+            ]
+            in_parallel(np.stack, parts)
+            return host
+
+        return self.loop(
+            lambda i: prefetcher.upload(channels_last, partial(gather, self.images[i]))
+        )
+
+    def ways(self) -> Iterator[Entrant]:
+        batch, images = self.batch, self.images
+        yield self.model_alone()
+        yield self.entrant(
+            "weir", "stack", lambda i: weir.stack(batch.permute(0, 2, 3, 1), images[i])
+        )
+        for name, threads in ("side stream, 4 threads", 4), ("side stream", 1):
+            yield "PyTorch", Way(name, partial(self.prefetched, threads), self.outputs)
+        yield self.entrant("PyTorch", "plain", self.plain)
 
 
 class Stall(Job):

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from harness.timing import Run, Way
-from harness.torch_device import DEVICE, pinned, runtime
+from harness.torch_device import DEVICE, HAS_GPU, pinned, runtime
 from harness.torch_staging import packed
 
 import weir
@@ -20,6 +20,25 @@ from .job import Entrant, Job, link, random, ready, scaled, total_bytes, values
 def copy_each(dsts: Sequence[Any], srcs: Sequence[Any], non_blocking: bool = False) -> None:
     for dst, src in zip(dsts, srcs):
         dst.copy_(src, non_blocking)
+
+
+def move_each(tree: dict[str, Any], device: str, non_blocking: bool = False) -> dict[str, Any]:
+    return {
+        name: leaf.to(device, non_blocking=non_blocking, copy=True) for name, leaf in tree.items()
+    }
+
+
+def with_tensordict(tree: dict[str, Any], device: str, consolidate: bool = False) -> Run:
+    """Its users keep their tensors in a TensorDict, so making that is not timed."""
+    from tensordict import TensorDict
+
+    held = TensorDict(tree)
+
+    def run() -> list[Any]:
+        moved = (held.consolidate(pin_memory=HAS_GPU) if consolidate else held).to(device)
+        return [moved[name] for name in tree]
+
+    return run
 
 
 class OneSmall(Job):
@@ -127,3 +146,27 @@ class TreeInto(Job):
             "PyTorch", "_foreach_copy_", partial(torch._foreach_copy_, dsts, srcs, True), dsts
         )
         yield ready("PyTorch", "plain", partial(copy_each, dsts, srcs), dsts)
+
+
+class Tree(TreeInto):
+    """The same dict to new CUDA tensors. A peer may return views of one block, and weir may not."""
+
+    def one_block(self) -> Run:
+        srcs = values(self.tree)
+        host = pinned([len(srcs), *srcs[0].shape], srcs[0].dtype)
+
+        def run() -> dict[str, Any]:
+            block = torch.stack(srcs, out=host).to(DEVICE, non_blocking=True, copy=True)
+            return dict(zip(self.tree, block.unbind()))
+
+        return run
+
+    def ways(self) -> Iterator[Entrant]:
+        tree = self.tree
+        yield link(total_bytes(tree.values()), uploads=True)
+        yield ready("weir", "to", lambda: weir.to(tree, DEVICE))
+        yield "PyTorch", Way("views of one block", self.one_block)
+        yield "tensordict", Way("consolidate, to", partial(with_tensordict, tree, DEVICE, True))
+        yield "tensordict", Way("to", partial(with_tensordict, tree, DEVICE))
+        yield ready("PyTorch", "non_blocking", partial(move_each, tree, DEVICE, True))
+        yield ready("PyTorch", "plain", partial(move_each, tree, DEVICE))
