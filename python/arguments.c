@@ -1,5 +1,5 @@
 /* Reads Python arguments into C values. */
-#include "binding.h"
+#include "producer.h"
 
 #include <string.h>
 
@@ -45,6 +45,18 @@ static const char *read_text(PyObject *string) {
   return NULL;
 }
 
+/* A torch.device without an index means PyTorch's current GPU. */
+static bool read_torch_device(PyObject *device, weir_place *out) {
+  PyObject *name = PyObject_Str(device);
+  bool ok = name && (PyUnicode_CompareWithASCIIString(name, "cuda") == 0 && torch_uses_cuda()
+                         ? torch_current_gpu(out)
+                     : PyUnicode_CompareWithASCIIString(name, "cpu:0") == 0
+                         ? succeeded(weir_place_parse("cpu", out))
+                         : read_place(name, out));
+  Py_XDECREF(name);
+  return ok;
+}
+
 int read_place(PyObject *given, void *out) {
   if (PyIndex_Check(given) && !PyBool_Check(given)) {
     int device;
@@ -53,7 +65,11 @@ int read_place(PyObject *given, void *out) {
     return true;
   }
   if (!PyUnicode_Check(given))
-    return wrong_type("a place such as 'cpu', 'pinned' or 'cuda:0', or a GPU's index", given);
+    return is_loaded_subtype(Py_TYPE(given), "torch", "device")
+               ? read_torch_device(given, out)
+               : wrong_type(
+                     "a place such as 'cpu', 'pinned' or 'cuda:0', a GPU's index or a torch.device",
+                     given);
   const char *text = read_text(given);
   return text && succeeded(weir_place_parse(text, out));
 }
@@ -70,12 +86,43 @@ int read_device(PyObject *given, void *out) {
   return true;
 }
 
+/* NumPy's dtypes and scalar types count, and so do types that stand for one, as JAX's do. */
+static bool is_numpy_dtype(PyObject *given) {
+  if (!PyType_Check(given)) return is_loaded_subtype(Py_TYPE(given), "numpy", "dtype");
+  if (is_loaded_subtype((PyTypeObject *)given, "numpy", "generic")) return true;
+  PyObject *dtype = PyObject_GetAttrString(given, "dtype");
+  PyErr_Clear();
+  bool stands_for_one = dtype && is_loaded_subtype(Py_TYPE(dtype), "numpy", "dtype");
+  Py_XDECREF(dtype);
+  return stands_for_one;
+}
+
+/* Both libraries print a dtype as weir names it, unless its bytes are swapped. */
+static PyObject *dtype_name(PyObject *given) {
+  if (PyUnicode_Check(given)) return Py_NewRef(given);
+  bool is_torch = is_loaded_subtype(Py_TYPE(given), "torch", "dtype");
+  if (!is_torch && !is_numpy_dtype(given))
+    return none_if(
+        wrong_type("a dtype's name, such as 'float32', or NumPy's or PyTorch's dtype", given));
+  PyObject *dtype_class = is_torch ? NULL : loaded("numpy", "dtype");
+  PyObject *object =
+      dtype_class ? PyObject_CallFunctionObjArgs(dtype_class, given, NULL) : Py_NewRef(given);
+  PyObject *printed = object ? PyObject_Str(object) : NULL;
+  PyObject *name = printed ? PyObject_CallMethod(printed, "removeprefix", "s", "torch.") : NULL;
+  Py_XDECREF(printed);
+  Py_XDECREF(object);
+  Py_XDECREF(dtype_class);
+  return name;
+}
+
 int read_dtype(PyObject *given, void *out) {
   *(weir_dtype *)out = WEIR_DTYPE_NONE;
   if (given == Py_None) return true;
-  if (!PyUnicode_Check(given)) return wrong_type("a dtype's name, such as 'float32'", given);
-  const char *text = read_text(given);
-  return text && succeeded(weir_dtype_parse(text, out));
+  PyObject *name = dtype_name(given);
+  const char *text = name ? read_text(name) : NULL;
+  bool ok = text && succeeded(weir_dtype_parse(text, out));
+  Py_XDECREF(name);
+  return ok;
 }
 
 int read_context(PyObject *given, void *out) {
@@ -131,4 +178,13 @@ bool read_axes(const int_list *list, int axes[WEIR_MAX_RANK]) {
 PyObject *place_to_string(weir_place place) {
   weir_place_text name = weir_place_name(place);
   return PyUnicode_FromString(name.text);
+}
+
+/* A Tensor or an array would be iterated, and give a batch that nobody meant. */
+PyObject *as_batch(PyObject *given) {
+  if (PyList_CheckExact(given) || PyTuple_CheckExact(given) ||
+      !PyObject_HasAttrString(given, "__dlpack__"))
+    return PySequence_Tuple(given);
+  wrong_type("a list of tensors", given);
+  return NULL;
 }

@@ -5,6 +5,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <sys/queue.h>
 #include <weir/weir.h>
 
 typedef struct tensor_object {
@@ -23,6 +24,7 @@ typedef struct stream_object {
   weir_stream *handle;
   weir_priority priority;
   PyObject *owner; /* what a borrowed cudaStream_t came from, or NULL */
+  LIST_ENTRY(stream_object) link;
 } stream_object;
 
 typedef struct context_object {
@@ -65,6 +67,13 @@ static inline bool succeeded(weir_status status) {
 
 /* Raises TypeError: "expected `what`, not" the type of `given`. */
 bool wrong_type(const char *what, PyObject *given);
+
+/* Puts "pair `index`: " before the pending exception's message, as the library does for a batch.
+ * Returns false. */
+bool blame_pair(Py_ssize_t index);
+
+/* Turns that beginning, if the pending exception has it, into "`list`[index]: ". */
+void rename_pair(const char *list);
 
 /* The status of a call that may wait, made while other Python threads run. */
 #define WITHOUT_GIL(call)                                                                          \
@@ -119,6 +128,9 @@ int read_ints(PyObject *given, void *out);           /* int_list, from an intege
 bool read_axes(const int_list *list, int axes[WEIR_MAX_RANK]);
 PyObject *place_to_string(weir_place place);
 
+/* A tuple of the arrays in a list or another iterable. */
+PyObject *as_batch(PyObject *given);
+
 /* tensor.c */
 
 /* Takes `handle` over, even if it fails. `torch_tensor` may be NULL. */
@@ -133,7 +145,7 @@ static inline PyObject *torch_tensor_of(PyObject *tensor) {
 /* views.c: gives the caller a view of all of a Tensor. */
 bool view_whole(PyObject *tensor, weir_tensor **out);
 
-/* Tensor's methods in views.c, copy.c, item.c, export.c and asarray.c */
+/* Tensor's methods in subscript.c, views.c, copy.c, item.c, export.c and asarray.c */
 PyObject *tensor_subscript(PyObject *self, PyObject *key);
 PyObject *tensor_permute(PyObject *self, PyObject *args);
 PyObject *tensor_reshape(PyObject *self, PyObject *args);
@@ -151,6 +163,21 @@ int tensor_assign(PyObject *self, PyObject *key, PyObject *value);
 PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused);
 PyObject *tensor_array(PyObject *self, PyObject *args, PyObject *keywords);
+
+/* stack.c */
+PyObject *stack(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+
+/* waits.c. Each goes before one of the library's waits, and fails only if a signal's handler
+ * raises, as Ctrl-C's does. */
+
+bool await_event(weir_event *event, bool spins);
+bool await_stream(weir_stream *stream);
+
+/* A NULL `ctx` is this thread's current context at `place`. */
+bool await_context(weir_context *ctx, weir_place place);
+
+/* Waits for the streams of the device that Python knows of. */
+bool await_device(weir_place place);
 
 /* export.c: whether Tensor.__dlpack__ made this capsule. Can't fail. */
 bool is_own_capsule(PyObject *capsule);
@@ -171,6 +198,9 @@ stream_object *stream_create(weir_place place, weir_priority priority);
 
 /* A new reference to `given` if it is a Stream, else a borrowed stream of the GPU `place`. */
 stream_object *as_stream(PyObject *given, weir_place place);
+
+/* A list of the live Streams at `place`, apart from borrowed ones, whose handles may be gone. */
+PyObject *streams_at(weir_place place);
 
 /* event.c: `event` may be of any type. */
 bool event_record_on(PyObject *event, stream_object *stream);

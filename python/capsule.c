@@ -57,7 +57,7 @@ static bool ask_place(PyObject *array, weir_place *out) {
   if (!method) {
     if (!PyErr_ExceptionMatches(PyExc_AttributeError)) return false;
     PyErr_Clear();
-    return wrong_type("a weir.Tensor, or an array with __dlpack__", array);
+    return wrong_type("a weir.Tensor, a buffer, or an array with __dlpack__", array);
   }
   PyObject *device = PyObject_CallNoArgs(method);
   int type = 0, index = 0;

@@ -63,8 +63,9 @@ static PyObject *get_stream(PyObject *self, void *Py_UNUSED(closure)) {
 }
 
 static PyObject *context_synchronize(PyObject *self, PyObject *Py_UNUSED(unused)) {
-  return none_if(
-      succeeded(WITHOUT_GIL(weir_context_synchronize(((context_object *)self)->handle))));
+  weir_context *handle = ((context_object *)self)->handle;
+  return none_if(await_stream(weir_context_stream(handle)) &&
+                 succeeded(WITHOUT_GIL(weir_context_synchronize(handle))));
 }
 
 static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(unused)) {

@@ -9,6 +9,7 @@
 typedef struct copy_terms {
   optional_place place;
   weir_context *ctx;
+  bool dsts_are_new; /* `place` then applies only to those without storage. */
 } copy_terms;
 
 static bool is_replaced(const operand *item) { return item->tensor && item->tensor->replacer; }
@@ -20,7 +21,8 @@ static optional_place eventual_place(const operand *item) {
 }
 
 static weir_copy_pair make_pair(const operand *dst, const operand *src, const copy_terms *terms) {
-  optional_place to = terms->place.given ? terms->place : eventual_place(dst);
+  optional_place to = eventual_place(dst);
+  if (terms->place.given && !(terms->dsts_are_new && to.given)) to = terms->place;
   if (!to.given) to.place = terms->ctx ? weir_context_place(terms->ctx) : eventual_place(src).place;
   return (weir_copy_pair){dst->handle, src->handle, to.place};
 }
@@ -113,39 +115,18 @@ PyObject *tensor_explain_copy(PyObject *self, PyObject *const *args, Py_ssize_t 
   return result;
 }
 
-/* A Tensor or an array would be iterated, and give a batch that nobody meant. */
-static PyObject *as_batch(PyObject *given) {
-  if (PyList_CheckExact(given) || PyTuple_CheckExact(given) ||
-      !PyObject_HasAttrString(given, "__dlpack__"))
-    return PySequence_Tuple(given);
-  wrong_type("a list of tensors", given);
-  return NULL;
-}
-
-/* Puts the pair's index before the message of a weir.Error or TypeError. */
-static void blame(Py_ssize_t index) {
-  PyObject *type, *error, *traceback;
-  PyErr_Fetch(&type, &error, &traceback);
-  PyErr_NormalizeException(&type, &error, &traceback);
-  if (type == error_type || type == PyExc_TypeError || type == PyExc_BufferError) {
-    PyObject *args = Py_BuildValue("(N)", PyUnicode_FromFormat("pair %zd: %S", index, error));
-    if (!args || PyObject_SetAttrString(error, "args", args) < 0) PyErr_Clear();
-    Py_XDECREF(args);
-  }
-  PyErr_Restore(type, error, traceback);
-}
-
-static bool add_pairs(operands *set, PyObject *dsts, PyObject *srcs, Py_ssize_t count) {
+static bool add_pairs(operands *set, PyObject *dsts, PyObject *srcs, bool dsts_are_new) {
+  Py_ssize_t count = PyTuple_Size(dsts);
+  operand_role dst_role = dsts_are_new ? OPERAND_NEW : OPERAND_WRITTEN;
   operand_role src_role = OPERAND_READ;
   for (Py_ssize_t i = 0; i < count; i++) {
-    if (!operands_add(set, PyTuple_GetItem(dsts, i), OPERAND_WRITTEN) ||
-        !operands_add(set, PyTuple_GetItem(srcs, i), src_role)) {
-      blame(i);
-      return false;
-    }
+    if (!operands_add(set, PyTuple_GetItem(dsts, i), dst_role) ||
+        !operands_add(set, PyTuple_GetItem(srcs, i), src_role))
+      return blame_pair(i);
     /* Only a destination that has storage, and keeps it, can lie in a later source's memory. */
     const operand *dst = &set->items[2 * i];
-    if (!is_replaced(dst) && weir_tensor_has_storage(dst->handle)) src_role = OPERAND_READ_LATER;
+    if (!dsts_are_new && !is_replaced(dst) && weir_tensor_has_storage(dst->handle))
+      src_role = OPERAND_READ_LATER;
   }
   return true;
 }
@@ -158,26 +139,36 @@ static bool copy_batch(PyObject *dsts, PyObject *srcs, const copy_terms *terms) 
   weir_copy_pair *pairs = PyMem_New(weir_copy_pair, (size_t)count);
   if (!pairs) return PyErr_NoMemory() != NULL;
   operands set;
-  bool ok = operands_start(&set, 2 * count, terms->ctx) && add_pairs(&set, dsts, srcs, count) &&
-            begin_copies(&set, terms, pairs) &&
+  bool ok = operands_start(&set, 2 * count, terms->ctx) &&
+            add_pairs(&set, dsts, srcs, terms->dsts_are_new) && begin_copies(&set, terms, pairs) &&
             succeeded(WITHOUT_GIL(weir_tensor_copy_many(pairs, (size_t)count, terms->ctx)));
   PyMem_Free(pairs);
   return operands_finish(&set, ok);
+}
+
+static PyObject *copy_lists(PyObject *const given[MAX_PARAMETERS], bool dsts_are_new) {
+  copy_terms terms;
+  if (!read_terms(given[3], given[2], &terms)) return NULL;
+  terms.dsts_are_new = dsts_are_new;
+  PyObject *dsts = as_batch(given[0]), *srcs = dsts ? as_batch(given[1]) : NULL;
+  bool ok = srcs && copy_batch(dsts, srcs, &terms);
+  Py_XDECREF(dsts);
+  Py_XDECREF(srcs);
+  return none_if(ok);
 }
 
 static PyObject *copy_many(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
                            PyObject *keywords) {
   static const signature form = {"copy_many", 2, 3, {"dsts", "srcs", "ctx", "place"}};
   PyObject *given[MAX_PARAMETERS];
-  copy_terms terms;
-  if (!match_arguments(&form, args, count, keywords, given) ||
-      !read_terms(given[3], given[2], &terms))
-    return NULL;
-  PyObject *dsts = as_batch(given[0]), *srcs = dsts ? as_batch(given[1]) : NULL;
-  bool ok = srcs && copy_batch(dsts, srcs, &terms);
-  Py_XDECREF(dsts);
-  Py_XDECREF(srcs);
-  return none_if(ok);
+  return match_arguments(&form, args, count, keywords, given) ? copy_lists(given, false) : NULL;
+}
+
+static PyObject *copy_to_new(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                             PyObject *keywords) {
+  static const signature form = {"_copy_to_new", 4, 4, {"dsts", "srcs", "ctx", "place"}};
+  PyObject *given[MAX_PARAMETERS];
+  return match_arguments(&form, args, count, keywords, given) ? copy_lists(given, true) : NULL;
 }
 
 static PyObject *empty(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
@@ -204,5 +195,13 @@ PyMethodDef copy_functions[] = {
               "Give what dst.copy_from(src, place, ctx) on each pair in order would give, in\n"
               "few transfers. Both lists take Tensors and DLPack producers. One bad pair\n"
               "refuses the batch before anything is written."),
+    FAST_CALL("_copy_to_new", copy_to_new,
+              "_copy_to_new(dsts, srcs, ctx, place)\n--\n\n"
+              "copy_many for destinations that have just been made, and that nobody else has."),
+    FAST_CALL("stack", stack,
+              "stack(out, arrays, ctx=None)\n--\n\n"
+              "Copy each arrays[i] to out[i], converting it, in one batch. Returns `out`, which\n"
+              "may be a view in any layout. One bad array refuses the batch before anything is\n"
+              "written."),
     {0},
 };

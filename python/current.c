@@ -104,9 +104,15 @@ static PyObject *get_stream(PyObject *Py_UNUSED(module), PyObject *args, PyObjec
   return stream;
 }
 
-static weir_status synchronize_both(weir_place gpu) {
-  weir_status status = weir_device_synchronize(weir_cpu());
-  return status == WEIR_OK && weir_device_count() > 0 ? weir_device_synchronize(gpu) : status;
+static bool synchronize_device(weir_place place) {
+  return await_device(place) && succeeded(WITHOUT_GIL(weir_device_synchronize(place)));
+}
+
+static bool has_gpu(void) {
+  PyThreadState *thread = PyEval_SaveThread();
+  int count = weir_device_count();
+  PyEval_RestoreThread(thread);
+  return count > 0;
 }
 
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
@@ -115,8 +121,8 @@ static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *args, PyObje
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O&:synchronize", names, read_optional_place,
                                    &at))
     return NULL;
-  return none_if(succeeded(
-      WITHOUT_GIL(at.given ? weir_device_synchronize(at.place) : synchronize_both(at.place))));
+  if (at.given) return none_if(synchronize_device(at.place));
+  return none_if(synchronize_device(weir_cpu()) && (!has_gpu() || synchronize_device(at.place)));
 }
 
 PyMethodDef current_functions[] = {

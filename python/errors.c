@@ -39,3 +39,41 @@ bool wrong_type(const char *what, PyObject *given) {
   PyErr_Format(PyExc_TypeError, "expected %s, not %R", what, Py_TYPE(given));
   return false;
 }
+
+/* Gives the pending exception the message that `reword` makes of its own, unless that is NULL.
+ * Exceptions that hold more than a message are left alone. */
+static void reword_exception(PyObject *(*reword)(PyObject *message, const void *with),
+                             const void *with) {
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  PyObject *args = PyObject_GetAttrString(error, "args"), *message = NULL;
+  PyObject *reworded = args && PyArg_ParseTuple(args, "U", &message) ? reword(message, with) : NULL;
+  PyObject *new_args = reworded ? PyTuple_Pack(1, reworded) : NULL;
+  if (new_args) PyObject_SetAttrString(error, "args", new_args);
+  PyErr_Clear();
+  Py_XDECREF(new_args);
+  Py_XDECREF(reworded);
+  Py_XDECREF(args);
+  PyErr_Restore(type, error, traceback);
+}
+
+static PyObject *with_pair(PyObject *message, const void *index) {
+  return PyUnicode_FromFormat("pair %zd: %U", *(const Py_ssize_t *)index, message);
+}
+
+bool blame_pair(Py_ssize_t index) {
+  reword_exception(with_pair, &index);
+  return false;
+}
+
+static PyObject *with_list(PyObject *message, const void *list) {
+  static const char pair[] = "pair ";
+  const char *text = PyUnicode_AsUTF8AndSize(message, NULL);
+  if (!text || strncmp(text, pair, strlen(pair)) != 0) return NULL;
+  char *rest;
+  long index = strtol(text + strlen(pair), &rest, 10);
+  return PyUnicode_FromFormat("%s[%ld]%s", (const char *)list, index, rest);
+}
+
+void rename_pair(const char *list) { reword_exception(with_list, list); }

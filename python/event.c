@@ -88,8 +88,10 @@ static PyObject *event_query(PyObject *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *event_synchronize(PyObject *self, PyObject *Py_UNUSED(unused)) {
-  return none_if(!handle_of(self) ||
-                 succeeded(WITHOUT_GIL(weir_event_synchronize(handle_of(self)))));
+  const event_object *event = (event_object *)self;
+  bool spins = event->place.kind == WEIR_PLACE_CUDA && !(event->flags & WEIR_EVENT_BLOCKING);
+  return none_if(!event->handle || (await_event(event->handle, spins) &&
+                                    succeeded(WITHOUT_GIL(weir_event_synchronize(event->handle)))));
 }
 
 static PyObject *event_elapsed_time(PyObject *self, PyObject *end) {

@@ -98,8 +98,9 @@ static bool import_substitute(PyObject *tensor, import *self, weir_tensor **out)
 static bool import_torch(PyObject *tensor, import *self, weir_tensor **out) {
   array_layout layout;
   bool described = torch_describe(tensor, self->producer.table, &layout);
-  int lazy = torch_is_lazy(tensor, !described || layout.dtype == WEIR_COMPLEX64 ||
-                                       layout.dtype == WEIR_COMPLEX128);
+  int lazy = self->is_new ? 0
+                          : torch_is_lazy(tensor, !described || layout.dtype == WEIR_COMPLEX64 ||
+                                                      layout.dtype == WEIR_COMPLEX128);
   if (lazy < 0) return false;
   if (lazy && self->may_snapshot) return import_substitute(torch_resolve(tensor), self, out);
   if (lazy)
@@ -116,13 +117,38 @@ static bool import_torch(PyObject *tensor, import *self, weir_tensor **out) {
   return ok;
 }
 
+/* The memoryview keeps the object from resizing or closing its memory. */
+static bool import_buffer(PyObject *object, import *self, weir_tensor **out) {
+  PyObject *memoryview = PyMemoryView_FromObject(object);
+  array_layout layout;
+  self->is_brief = false;
+  bool ok =
+      memoryview && buffer_describe(memoryview, &layout) && wrap(memoryview, &layout, self, out);
+  Py_XDECREF(memoryview);
+  return ok;
+}
+
+static bool import_by_kind(PyObject *array, import *self, weir_tensor **out) {
+  const producer *kind = &self->producer;
+  array_layout layout;
+  if (kind->is_masked) {
+    PyErr_SetString(PyExc_TypeError,
+                    "a masked array would lose its mask: pass its filled() values, "
+                    "or its data and its mask apart");
+    return false;
+  }
+  if (kind->is_torch) return import_torch(array, self, out);
+  if (kind->is_numpy && numpy_describe(array, &layout)) return wrap(array, &layout, self, out);
+  if (kind->is_scalar) {
+    self->read_only = true;
+    return import_substitute(PyObject_CallMethod(array, "__array__", NULL), self, out);
+  }
+  return kind->is_buffer ? import_buffer(array, self, out) : import_managed(array, self, out);
+}
+
 bool import_array(PyObject *array, import *self, weir_tensor **out) {
   self->producer = producer_of(array);
-  array_layout layout;
-  bool ok = self->producer.is_torch ? import_torch(array, self, out)
-            : self->producer.is_numpy && numpy_describe(array, &layout)
-                ? wrap(array, &layout, self, out)
-                : import_managed(array, self, out);
+  bool ok = import_by_kind(array, self, out);
   Py_CLEAR(self->stream);
   return ok;
 }

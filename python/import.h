@@ -10,6 +10,7 @@ typedef struct import {
   PyObject *given_stream; /* or NULL */
   bool is_brief;          /* The caller holds the array for longer than weir will use it. */
   bool may_snapshot;      /* A copy of the array's present values would serve as well. */
+  bool is_new;            /* The array has just been allocated, so it can't be lazily negated. */
 
   /* What the import finds out. */
   producer producer;

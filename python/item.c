@@ -8,7 +8,13 @@ static weir_dtype widest(weir_dtype dtype) {
   return dtype == WEIR_DTYPE_NONE ? WEIR_FLOAT64 : dtype;
 }
 
-static PyObject *read_item(const weir_tensor *tensor, weir_context *ctx) {
+static PyObject *read_item(const tensor_object *self, weir_context *ctx) {
+  const weir_tensor *tensor = self->handle;
+  weir_place place = weir_tensor_place(tensor);
+  /* The read queues behind the context's work, unless it runs on PyTorch's stream. */
+  if (place.kind == WEIR_PLACE_CUDA && weir_tensor_numel(tensor) == 1 && !self->torch_tensor &&
+      !await_context(ctx, place))
+    return NULL;
   union {
     uint8_t truth;
     int64_t integer;
@@ -36,7 +42,7 @@ PyObject *tensor_item(PyObject *self, PyObject *args, PyObject *keywords) {
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O&:item", names, read_context, &ctx) ||
       !reservation_begin(&use))
     return NULL;
-  PyObject *value = read_item(tensor->handle, ctx);
+  PyObject *value = read_item(tensor, ctx);
   reservation_end(&use);
   return value;
 }
@@ -53,7 +59,7 @@ int tensor_truth(PyObject *self) {
     succeeded(weir_fail(WEIR_ERROR_INVALID,
                         "a truth value needs exactly one element, but the tensor has %lld", count));
   else
-    value = read_item(tensor->handle, NULL);
+    value = read_item(tensor, NULL);
   reservation_end(&use);
   int truth = value ? PyObject_IsTrue(value) : -1;
   Py_XDECREF(value);

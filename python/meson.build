@@ -14,6 +14,7 @@ endif
 python_sources = files(
   'arguments.c',
   'asarray.c',
+  'buffer.c',
   'capsule.c',
   'context.c',
   'copy.c',
@@ -31,10 +32,13 @@ python_sources = files(
   'producer.c',
   'reservation.c',
   'settings.c',
+  'stack.c',
   'stream.c',
+  'subscript.c',
   'tensor.c',
   'torch.c',
   'views.c',
+  'waits.c',
 )
 python_exports = meson.current_source_dir() / 'exports.map'
 subdir('weir')

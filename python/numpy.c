@@ -67,11 +67,5 @@ bool numpy_describe(PyObject *array, array_layout *out) {
   out->place = weir_cpu();
   out->read_only = !(self->flags & NUMPY_WRITEABLE);
   out->rank = self->rank;
-  Py_ssize_t size = (Py_ssize_t)weir_dtype_size(out->dtype);
-  for (int i = 0; i < self->rank; i++) {
-    out->shape[i] = self->shape[i];
-    out->strides[i] = self->byte_strides[i] / size;
-    if (self->shape[i] > 1 && self->byte_strides[i] % size != 0) return false;
-  }
-  return true;
+  return layout_set_axes(out, self->shape, self->byte_strides);
 }

@@ -17,6 +17,7 @@ bool operands_start(operands *self, Py_ssize_t capacity, weir_context *ctx) {
 bool operands_add(operands *self, PyObject *given, operand_role role) {
   operand item = {NULL, NULL, NULL};
   PyObject *torch_tensor;
+  if (role == OPERAND_NEW && graph_capturing(self->ctx)) role = OPERAND_WRITTEN;
   if (Py_IS_TYPE(given, tensor_type)) {
     item.tensor = self->tensors[self->use.count++] = (tensor_object *)given;
     item.handle = item.tensor->handle;
@@ -25,6 +26,7 @@ bool operands_add(operands *self, PyObject *given, operand_role role) {
     /* A graph goes on using the memory after the call, and reads it anew at each replay. */
     bool is_brief = !graph_capturing(self->ctx);
 import terms = {.is_brief = is_brief, .may_snapshot = is_brief && role == OPERAND_READ };
+    terms.is_new = role == OPERAND_NEW;
     if (!import_array(given, &terms, &item.handle)) return false;
     torch_tensor = terms.producer.is_torch ? given : NULL;
   }

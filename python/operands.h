@@ -10,6 +10,7 @@ typedef enum operand_role {
   OPERAND_READ,       /* Nothing that the call writes earlier can change it. */
   OPERAND_READ_LATER, /* An earlier part of the call may write it. */
   OPERAND_WRITTEN,
+  OPERAND_NEW, /* It is written, but was made for this call, so autograd has never seen it. */
 } operand_role;
 
 typedef struct operand {

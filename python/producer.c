@@ -18,6 +18,42 @@ bool is_subtype(PyTypeObject *type, PyObject *base) {
   return base && PyType_Check(base) && PyType_IsSubtype(type, (PyTypeObject *)base);
 }
 
+bool is_loaded_subtype(PyTypeObject *type, const char *module, const char *name) {
+  PyObject *base = loaded(module, name);
+  bool derives = is_subtype(type, base);
+  Py_XDECREF(base);
+  return derives;
+}
+
+weir_dtype dtype_from_dlpack(int code, int bits) {
+  /* By DLPack's code, and then by size: 1, 2, 4, 8 or 16 bytes. */
+  static const uint8_t dtypes[][5] = {
+      [DL_INT] = {WEIR_INT8, WEIR_INT16, WEIR_INT32, WEIR_INT64},
+      [DL_UINT] = {WEIR_UINT8, WEIR_UINT16, WEIR_UINT32, WEIR_UINT64},
+      [DL_FLOAT] = {[1] = WEIR_FLOAT16, WEIR_FLOAT32, WEIR_FLOAT64},
+      [DL_BFLOAT] = {[1] = WEIR_BFLOAT16},
+      [DL_COMPLEX] = {[3] = WEIR_COMPLEX64, WEIR_COMPLEX128},
+      [DL_BOOL] = {WEIR_BOOL},
+      [DL_FLOAT8_E4M3FN] = {WEIR_FLOAT8_E4M3FN},
+      [DL_FLOAT8_E5M2] = {WEIR_FLOAT8_E5M2},
+  };
+  if (code >= 0 && (size_t)code < sizeof dtypes / sizeof *dtypes)
+    for (int i = 0; i < 5; i++)
+      if (bits == 8 << i) return (weir_dtype)dtypes[code][i];
+  return WEIR_DTYPE_NONE;
+}
+
+bool layout_set_axes(array_layout *layout, const Py_ssize_t *shape,
+                     const Py_ssize_t *byte_strides) {
+  Py_ssize_t size = (Py_ssize_t)weir_dtype_size(layout->dtype);
+  for (int i = 0; i < layout->rank; i++) {
+    layout->shape[i] = shape[i];
+    layout->strides[i] = byte_strides[i] / size;
+    if (shape[i] > 1 && byte_strides[i] % size != 0) return false;
+  }
+  return true;
+}
+
 bool inherits(PyTypeObject *type, PyObject *base, const char *name) {
   PyObject *own = if_found(PyObject_GetAttrString((PyObject *)type, name));
   PyObject *inherited = if_found(PyObject_GetAttrString(base, name));
@@ -50,6 +86,11 @@ static producer learn(PyTypeObject *type) {
   producer learned = {table_of((PyObject *)type), .is_numpy = numpy_recognize(type)};
   learned.is_immutable = is_within(module, "jaxlib") || is_within(module, "jax");
   Py_XDECREF(module);
+  learned.is_masked = is_loaded_subtype(type, "numpy.ma", "MaskedArray") ||
+                      is_loaded_subtype(type, "torch.masked", "MaskedTensor");
+  learned.is_scalar = is_loaded_subtype(type, "numpy", "generic");
+  learned.is_buffer =
+      buffer_recognize(type) && !PyObject_HasAttrString((PyObject *)type, "__dlpack__");
   torch_recognize(type, &learned);
   return learned;
 }

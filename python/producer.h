@@ -9,7 +9,9 @@
 /* What holds for all arrays of one type. */
 typedef struct producer {
   dl_exchange *table; /* NULL if its arrays must be asked through __dlpack__ */
-  bool is_numpy, is_torch, is_immutable;
+  bool is_numpy, is_torch, is_immutable, is_masked;
+  bool is_scalar; /* one of NumPy's */
+  bool is_buffer; /* It has the buffer protocol, and no __dlpack__. */
 } producer;
 
 /* An array's memory, in the terms of weir_tensor_wrap. */
@@ -31,6 +33,16 @@ PyObject *loaded(const char *module, const char *name);
 
 /* Whether `base`, which may be any object or NULL, is `type` or one of its bases. */
 bool is_subtype(PyTypeObject *type, PyObject *base);
+
+/* Whether `type` is the class `module`.`name`, or derives from it. */
+bool is_loaded_subtype(PyTypeObject *type, const char *module, const char *name);
+
+/* The dtype with this DLPack code and size, or WEIR_DTYPE_NONE. */
+weir_dtype dtype_from_dlpack(int code, int bits);
+
+/* Sets the axes of a layout that has its dtype and rank. Returns false if a stride that matters is
+ * no whole number of elements. */
+bool layout_set_axes(array_layout *layout, const Py_ssize_t *shape, const Py_ssize_t *byte_strides);
 
 /* Whether `type` has the attribute `name` of its `base`, rather than one of its own. */
 bool inherits(PyTypeObject *type, PyObject *base, const char *name);
@@ -57,6 +69,14 @@ bool numpy_recognize(PyTypeObject *type);
 /* Returns false for an array that weir can't share, whose __dlpack__ then says why. */
 bool numpy_describe(PyObject *array, array_layout *out);
 
+/* buffer.c */
+
+/* Whether the type has the buffer protocol. Can't fail. */
+bool buffer_recognize(PyTypeObject *type);
+
+/* The layout holds for as long as the memoryview lives. */
+bool buffer_describe(PyObject *memoryview, array_layout *out);
+
 /* torch.c */
 
 bool torch_prepare(void);
@@ -78,6 +98,9 @@ PyObject *torch_resolve(PyObject *tensor);
 PyObject *torch_storage(PyObject *tensor);
 
 bool torch_current_gpu(weir_place *out);
+
+/* Whether PyTorch is loaded and has started CUDA. Can't fail. */
+bool torch_uses_cuda(void);
 
 /* Refuses a destination whose gradient a write would falsify. */
 bool torch_check_write(PyObject *tensor);

@@ -20,6 +20,12 @@ static PyObject *check_place(PyObject *Py_UNUSED(module), PyObject *args, PyObje
                  succeeded(WITHOUT_GIL(weir_place_check(place))));
 }
 
+static PyObject *usable_place(PyObject *Py_UNUSED(module), PyObject *given) {
+  weir_place place;
+  bool ok = read_place(given, &place) && succeeded(WITHOUT_GIL(weir_place_check(place)));
+  return ok ? place_to_string(place) : NULL;
+}
+
 static PyObject *memory_stats(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
   weir_place place;
   weir_memory_stats stats = {.size = sizeof stats};
@@ -30,16 +36,25 @@ static PyObject *memory_stats(PyObject *Py_UNUSED(module), PyObject *args, PyObj
                        stats.peak, "limit", stats.limit, "staging", stats.staging);
 }
 
-static PyObject *set_memory_limit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+static PyObject *set_limit(PyObject *args, PyObject *keywords, const char *format,
+                           weir_status (*set)(weir_place, size_t)) {
   static char *names[] = {"place", "nbytes", NULL};
   weir_place place;
   Py_ssize_t bytes;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&n:set_memory_limit", names, read_place,
-                                   &place, &bytes))
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, format, names, read_place, &place, &bytes))
     return NULL;
   return none_if(succeeded(bytes < 0
                                ? weir_fail(WEIR_ERROR_INVALID, "the limit %zd is negative", bytes)
-                               : WITHOUT_GIL(weir_memory_set_limit(place, (size_t)bytes))));
+                               : WITHOUT_GIL(set(place, (size_t)bytes))));
+}
+
+static PyObject *set_memory_limit(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
+  return set_limit(args, keywords, "O&n:set_memory_limit", weir_memory_set_limit);
+}
+
+static PyObject *set_scratch_limit(PyObject *Py_UNUSED(module), PyObject *args,
+                                   PyObject *keywords) {
+  return set_limit(args, keywords, "O&n:set_scratch_limit", weir_memory_set_scratch_limit);
 }
 
 static PyObject *trim_memory(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
@@ -63,6 +78,8 @@ PyMethodDef setting_functions[] = {
     WITH_KEYWORDS("check_place", check_place,
                   "check_place(place)\n--\n\n"
                   "Raise Error, with the reason, unless memory can be had at `place`."),
+    {"_usable_place", usable_place, METH_O,
+     "_usable_place(place, /)\n--\n\nThe place's name, if check_place passes it."},
     WITH_KEYWORDS("memory_stats", memory_stats,
                   "memory_stats(place)\n--\n\n"
                   "The bytes that weir has allocated at `place`, as a dict: in_use, cached, peak,\n"
@@ -70,6 +87,10 @@ PyMethodDef setting_functions[] = {
     WITH_KEYWORDS("set_memory_limit", set_memory_limit,
                   "set_memory_limit(place, nbytes)\n--\n\n"
                   "Limit the memory in use and cached at `place`, for later allocations."),
+    WITH_KEYWORDS("set_scratch_limit", set_scratch_limit,
+                  "set_scratch_limit(place, nbytes)\n--\n\n"
+                  "Limit the memory of a GPU that unfinished copies use as scratch. The default\n"
+                  "is 256 MiB. With less, or 0, copies are slower beside other work on the GPU."),
     WITH_KEYWORDS("trim_memory", trim_memory,
                   "trim_memory(place)\n--\n\n"
                   "Give cached memory back to the system, after the work still pending on it."),

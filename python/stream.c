@@ -1,13 +1,26 @@
 /* The Stream type. */
 #include "binding.h"
 
+static LIST_HEAD(, stream_object) live_streams;
+
 stream_object *stream_adopt(weir_stream *handle) {
   stream_object *self = object_new(stream_type);
-  if (self)
-    self->handle = handle;
-  else
+  if (!self) {
     weir_stream_release(handle);
+    return NULL;
+  }
+  self->handle = handle;
+  LIST_INSERT_HEAD(&live_streams, self, link);
   return self;
+}
+
+PyObject *streams_at(weir_place place) {
+  PyObject *list = PyList_New(0);
+  for (stream_object *self = LIST_FIRST(&live_streams); list && self; self = LIST_NEXT(self, link))
+    if (!self->owner && weir_place_equal(weir_stream_place(self->handle), place) &&
+        PyList_Append(list, &self->base) < 0)
+      Py_CLEAR(list);
+  return list;
 }
 
 stream_object *stream_create(weir_place place, weir_priority priority) {
@@ -82,6 +95,7 @@ static int stream_traverse(stream_object *self, visitproc visit, void *arg) {
 
 static void stream_free(stream_object *self) {
   PyObject_GC_UnTrack(self);
+  LIST_REMOVE(self, link);
   weir_stream_release(self->handle);
   Py_XDECREF(self->owner);
   object_free(&self->base);
@@ -129,7 +143,8 @@ static PyObject *stream_query(PyObject *self, PyObject *Py_UNUSED(unused)) {
 }
 
 static PyObject *stream_synchronize(PyObject *self, PyObject *Py_UNUSED(unused)) {
-  return none_if(succeeded(WITHOUT_GIL(weir_stream_synchronize(handle_of(self)))));
+  return none_if(await_stream(handle_of(self)) &&
+                 succeeded(WITHOUT_GIL(weir_stream_synchronize(handle_of(self)))));
 }
 
 static PyObject *stream_wait_stream(PyObject *self, PyObject *given) {

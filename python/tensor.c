@@ -42,6 +42,7 @@ static PyObject *shape_of(const weir_tensor *tensor) {
 }
 
 static PyObject *strides_of(const weir_tensor *tensor) {
+  if (weir_tensor_is_indexed(tensor)) Py_RETURN_NONE;
   return axes_to_tuple(weir_tensor_rank(tensor), weir_tensor_strides(tensor));
 }
 
@@ -81,6 +82,10 @@ static PyObject *is_read_only(const weir_tensor *tensor) {
   return PyBool_FromLong(weir_tensor_is_read_only(tensor));
 }
 
+static PyObject *is_indexed(const weir_tensor *tensor) {
+  return PyBool_FromLong(weir_tensor_is_indexed(tensor));
+}
+
 static PyObject *describe(const weir_tensor *tensor) {
   const char *dtype = weir_dtype_name(weir_tensor_dtype(tensor));
   if (!weir_tensor_has_storage(tensor))
@@ -91,8 +96,9 @@ static PyObject *describe(const weir_tensor *tensor) {
   weir_place_text place = weir_place_name(weir_tensor_place(tensor));
   const char *access = weir_tensor_is_read_only(tensor) ? ", read-only" : "";
   if (strides)
-    text = PyUnicode_FromFormat(weir_tensor_is_contiguous(tensor)
-                                    ? "<weir.Tensor %s %R at %s%s>"
+    text = PyUnicode_FromFormat(weir_tensor_is_contiguous(tensor) ? "<weir.Tensor %s %R at %s%s>"
+                                : weir_tensor_is_indexed(tensor)
+                                    ? "<weir.Tensor %s %R at %s%s, indexed>"
                                     : "<weir.Tensor %s %R at %s%s, strides %R>",
                                 dtype, shape, place.text, access, strides);
   Py_XDECREF(shape);
@@ -112,9 +118,29 @@ static PyObject *get(PyObject *self, void *reader) {
 
 static PyObject *tensor_repr(PyObject *self) { return get(self, describe); }
 
+static PyObject *tensor_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
+  PyObject *pickles = PyImport_ImportModule("weir._pickles");
+  PyObject *reduced = pickles ? PyObject_CallMethod(pickles, "reduce", "O", self) : NULL;
+  Py_XDECREF(pickles);
+  return reduced;
+}
+
+static PyObject *tensor_duplicate(PyObject *self, PyObject *Py_UNUSED(memo)) {
+  const weir_tensor *tensor = settled(self);
+  weir_tensor *handle;
+  if (!tensor || !succeeded(weir_tensor_create(weir_tensor_dtype(tensor), &handle))) return NULL;
+  bool has_values = weir_tensor_has_storage(tensor);
+  PyObject *duplicate = tensor_adopt(handle, NULL);
+  if (!duplicate || !has_values) return duplicate;
+  PyObject *filled = tensor_copy_from(duplicate, &self, 1, NULL);
+  Py_DECREF(duplicate);
+  return filled;
+}
+
 static PyGetSetDef properties[] = {
     {"shape", get, NULL, "The size of each axis.", shape_of},
-    {"strides", get, NULL, "The step of each axis, in elements.", strides_of},
+    {"strides", get, NULL, "The step of each axis, in elements; None if it is indexed.",
+     strides_of},
     {"dtype", get, NULL, "A name such as 'float32'; None until the tensor has one.", dtype_of},
     {"place", get, NULL, "'cpu', 'pinned' or 'cuda:N'; None without storage.", place_of},
     {"ndim", get, NULL, "The number of axes.", rank_of},
@@ -122,6 +148,7 @@ static PyGetSetDef properties[] = {
     {"nbytes", get, NULL, "The number of elements times the bytes of one.", bytes_of},
     {"has_storage", get, NULL, "False until a copy has allocated the tensor.", has_storage},
     {"is_contiguous", get, NULL, "Whether it is row-major without gaps.", is_contiguous},
+    {"is_indexed", get, NULL, "Whether a list or array chose its positions.", is_indexed},
     {"is_read_only", get, NULL, "Whether writes are refused.", is_read_only},
     {0},
 };
@@ -164,6 +191,12 @@ static PyMethodDef methods[] = {
                   "__array__($self, dtype=None, copy=None)\n--\n\n"
                   "A NumPy array that shares this tensor's host memory, unless `dtype` or `copy`\n"
                   "calls for a copy."),
+    {"__reduce__", tensor_reduce, METH_NOARGS,
+     "__reduce__($self, /)\n--\n\nPickle the values, the dtype, the shape and the place."},
+    {"__copy__", tensor_duplicate, METH_NOARGS,
+     "__copy__($self, /)\n--\n\nA contiguous copy at the same place."},
+    {"__deepcopy__", tensor_duplicate, METH_O,
+     "__deepcopy__($self, memo, /)\n--\n\nA contiguous copy at the same place."},
     {0},
 };
 
@@ -171,7 +204,8 @@ static PyType_Slot slots[] = {
     {Py_tp_doc, "Tensor(dtype=None)\n--\n\n"
                 "A view of a buffer. A new one has no storage: copy_from allocates it, in `dtype`\n"
                 "or else in the source's. Indexing by integers, slices, ... and None gives views,\n"
-                "and `tensor[index] = src` copies into one."},
+                "and `tensor[index] = src` copies into one. One list or array of integers may\n"
+                "choose positions on an axis, which gives a view that only copies take."},
     {Py_tp_new, tensor_new},
     {Py_tp_dealloc, tensor_free},
     {Py_tp_repr, tensor_repr},

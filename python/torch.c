@@ -65,24 +65,6 @@ void torch_recognize(PyTypeObject *type, producer *out) {
   Py_XDECREF(tensor_class);
 }
 
-static weir_dtype dtype_of(const dl_tensor *tensor) {
-  /* By DLPack's code, and then by size: 1, 2, 4, 8 or 16 bytes. */
-  static const uint8_t dtypes[][5] = {
-      [DL_INT] = {WEIR_INT8, WEIR_INT16, WEIR_INT32, WEIR_INT64},
-      [DL_UINT] = {WEIR_UINT8, WEIR_UINT16, WEIR_UINT32, WEIR_UINT64},
-      [DL_FLOAT] = {[1] = WEIR_FLOAT16, WEIR_FLOAT32, WEIR_FLOAT64},
-      [DL_BFLOAT] = {[1] = WEIR_BFLOAT16},
-      [DL_COMPLEX] = {[3] = WEIR_COMPLEX64, WEIR_COMPLEX128},
-      [DL_BOOL] = {WEIR_BOOL},
-      [DL_FLOAT8_E4M3FN] = {WEIR_FLOAT8_E4M3FN},
-      [DL_FLOAT8_E5M2] = {WEIR_FLOAT8_E5M2},
-  };
-  if (tensor->lanes == 1 && tensor->code < sizeof dtypes / sizeof *dtypes)
-    for (int i = 0; i < 5; i++)
-      if (tensor->bits == 8 << i) return (weir_dtype)dtypes[tensor->code][i];
-  return WEIR_DTYPE_NONE;
-}
-
 static bool is_pinned(PyObject *tensor, const array_layout *layout) {
   if (cuda == CUDA_LEFT_IN_PARENT) return false;
   int64_t elements = 1; /* from the first to the last, since PyTorch's strides are never negative */
@@ -106,7 +88,7 @@ bool torch_describe(PyObject *tensor, const dl_exchange *table, array_layout *ou
     PyErr_Clear();
     return false;
   }
-  out->dtype = dtype_of(&given);
+  out->dtype = given.lanes == 1 ? dtype_from_dlpack(given.code, given.bits) : WEIR_DTYPE_NONE;
   if (out->dtype == WEIR_DTYPE_NONE || given.ndim > WEIR_MAX_RANK ||
       (given.device_type != DL_CPU && given.device_type != DL_CUDA))
     return false;
@@ -144,6 +126,14 @@ bool torch_current_gpu(weir_place *out) {
   Py_XDECREF(index);
   Py_XDECREF(module);
   return ok;
+}
+
+bool torch_uses_cuda(void) {
+  PyObject *is_initialized = loaded("torch.cuda", "is_initialized");
+  int truth = is_initialized ? truth_of(PyObject_CallNoArgs(is_initialized)) : 0;
+  PyErr_Clear();
+  Py_XDECREF(is_initialized);
+  return truth > 0;
 }
 
 bool torch_check_write(PyObject *tensor) {

@@ -3,6 +3,7 @@
 Results are those of running every weir call to completion in the order it was made, whichever
 contexts the calls used. Arrays come and go through DLPack:
 
+    state = weir.to(model.state_dict(), "cuda:0", "bfloat16")
     on_gpu = weir.Tensor("bfloat16").copy_from(array, "cuda:0")
     torch.from_dlpack(on_gpu)
 """
@@ -32,10 +33,13 @@ from ._core import (
     relu,
     set_memory_limit,
     set_num_threads,
+    set_scratch_limit,
+    stack,
     sum,
     synchronize,
     trim_memory,
 )
+from ._nests import to
 
 __all__ = [
     "Context",
@@ -62,7 +66,10 @@ __all__ = [
     "relu",
     "set_memory_limit",
     "set_num_threads",
+    "set_scratch_limit",
+    "stack",
     "sum",
     "synchronize",
+    "to",
     "trim_memory",
 ]

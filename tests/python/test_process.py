@@ -154,7 +154,8 @@ def test_import_starts_and_loads_nothing(run_python):
         print(sorted(set(sys.modules) - before), len(os.listdir("/proc/self/task")))
         print("libcuda" in open("/proc/self/maps").read())
     """)
-    assert output == "['weir', 'weir._core'] 1\nFalse\n"
+    own = ["weir", "weir._core", "weir._libraries", "weir._nests"]
+    assert output.replace("'__future__', ", "") == f"{own} 1\nFalse\n"
 
 
 def test_exit_is_quiet_with_work_in_flight(run_python, device):

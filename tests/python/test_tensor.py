@@ -155,7 +155,7 @@ def test_thread_cap():
     ("call", "error", "text"),
     [
         (lambda t: weir.empty(2, "float"), weir.Error, "float"),
-        (lambda t: weir.empty(2, np.float32), TypeError, "a dtype's name"),
+        (lambda t: weir.empty(2, float), TypeError, "a dtype's name"),
         (lambda t: weir.empty(2, "f32", "tpu"), weir.Error, "tpu"),
         (lambda t: weir.empty(2, "f32", "cpu\0x"), ValueError, "null"),
         (lambda t: weir.empty(2, "f32", "cuda:63"), weir.Error, "cuda"),
@@ -172,7 +172,7 @@ def test_thread_cap():
         (lambda t: t.permute(1, 0).reshape(6), weir.Error, "would need a copy"),
         (lambda t: t.permute(2**32, 1), weir.Error, "4294967296"),
         (lambda t: t.as_strided([2, 2], [1]), weir.Error, "2 axes"),
-        (lambda t: t[[0]], TypeError, "integers, slices"),
+        (lambda t: t["0"], TypeError, "integers, slices"),
         (lambda t: t[True], TypeError, "bool"),
         (lambda t: t[::0], ValueError, "zero"),
         (lambda t: t[(None,) * 7], IndexError, "more than 8"),
@@ -218,4 +218,8 @@ def test_stubs_and_docstrings_match_the_module():
                 actual = list(inspect.signature(value).parameters)
                 assert actual == [arg for arg in declared if arg != "cls"], name
 
-    compare(weir, ast.parse(pathlib.Path(weir.__file__).with_name("_core.pyi").read_text()).body)
+    core = weir._core
+    compare(core, ast.parse(pathlib.Path(weir.__file__).with_name("_core.pyi").read_text()).body)
+    public = {name for name in vars(weir) if not name.startswith("_")}
+    assert public == {name for name in vars(core) if not name.startswith("_")} | {"to"}
+    assert set(weir.__all__) == public | {"__version__"}
