@@ -1,5 +1,6 @@
-"""The safetensors example, and the programs in docs/python.md."""
+"""The examples, and the programs in docs/python.md."""
 
+import os
 import pathlib
 import re
 import runpy
@@ -11,12 +12,15 @@ import pytest
 from arrays import assert_same_bits, numpy_dtype, random_bits, to_numpy
 from safetensors.numpy import save_file
 
+import weir
+
 ROOT = pathlib.Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/load_safetensors.py"
 ARRAYS = {
     "weight": np.random.default_rng(1).normal(size=(30, 7)).astype("float32"),
     "half": np.linspace(-2, 2, 9, dtype="float16"),
     "brain": random_bits("bfloat16"),
+    "eighth": random_bits("uint8", (9,)).view(numpy_dtype("float8_e4m3fn")),
     "steps": np.array(2**40 + 1),
     "mask": random_bits("bool"),
     "nothing": np.zeros((0, 3), "float32"),
@@ -25,27 +29,53 @@ ARRAYS = {
 
 @pytest.fixture
 def checkpoint(tmp_path):
-    save_file(ARRAYS, tmp_path / "model.safetensors")
+    save_file(ARRAYS, tmp_path / "model.safetensors", metadata={"format": "pt"})
     return str(tmp_path / "model.safetensors")
 
 
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_load_safetensors(checkpoint, place, bfloat16):
-    tensors = runpy.run_path(EXAMPLE)["load"](checkpoint, place, bfloat16)
+def assert_loaded(tensors, place, dtype):
     assert tensors.keys() == ARRAYS.keys()
     for name, want in ARRAYS.items():
-        if bfloat16 and want.dtype.kind == "f":
-            want = want.astype(numpy_dtype("bfloat16"))
-        assert tensors[name].place == place
-        assert_same_bits(to_numpy(tensors[name]), want)
+        if dtype and "float" in want.dtype.name:
+            want = want.astype(numpy_dtype(dtype))
+        tensor = weir.from_dlpack(tensors[name])
+        assert tensor.place == place or want.size == 0
+        assert_same_bits(to_numpy(tensor), want)
+
+
+@pytest.mark.parametrize("dtype", [None, "bfloat16"])
+def test_load_safetensors(checkpoint, place, dtype):
+    assert_loaded(runpy.run_path(EXAMPLE)["load"](checkpoint, place, dtype), place, dtype)
+
+
+@pytest.mark.parametrize("dtype", [None, "bfloat16"])
+def test_load_safetensors_with_pytorch(checkpoint, place, dtype, torch):
+    tensors = runpy.run_path(EXAMPLE)["load_with_pytorch"](checkpoint, place, dtype)
+    assert {type(tensor) for tensor in tensors.values()} == {torch.Tensor}
+    assert_loaded(tensors, place, dtype)
+
+
+def test_a_truncated_checkpoint_is_refused(checkpoint):
+    os.truncate(checkpoint, os.path.getsize(checkpoint) - 1)
+    with pytest.raises(ValueError, match="within the file"):
+        runpy.run_path(EXAMPLE)["load"](checkpoint, "cpu")
+
+
+@pytest.mark.parametrize("name", ["kv_offload.py", "input_pipeline.py"])
+def test_self_checking_examples(name, torch, capsys):
+    runpy.run_path(ROOT / "examples" / name, run_name="__main__")
+    assert "intact" in capsys.readouterr().out
 
 
 def test_load_safetensors_as_a_command(checkpoint):
     def run(*arguments):
         return subprocess.run([sys.executable, EXAMPLE, *arguments], capture_output=True, text=True)
 
-    assert "6 tensors" in run(checkpoint, "--place", "cpu", "--bfloat16").stdout
-    for result, cause in [(run(checkpoint, "--place", "tpu"), "tpu"), (run(EXAMPLE), "header")]:
+    assert "7 tensors" in run(checkpoint, "--place", "cpu", "--bfloat16").stdout
+    for result, cause in [
+        (run(checkpoint, "--place", "tpu"), "tpu"),
+        (run(EXAMPLE, "--place", "cpu"), "header"),
+    ]:
         assert result.returncode == 1
         assert cause in result.stderr and "Traceback" not in result.stderr
 
