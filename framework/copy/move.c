@@ -127,7 +127,8 @@ static void copy_plans(void *plans, int64_t first, int64_t end) {
 static int64_t host_bytes(const weir_plan *plans, size_t count) {
   int64_t bytes = 0;
   for (const weir_plan *plan = plans; plan < plans + count; plan++)
-    bytes += weir_loop_numel(&plan->loop) * weir_widest_size(&plan->loop);
+    bytes += weir_loop_numel(&plan->loop) * weir_widest_size(&plan->loop) +
+             weir_cpu_index_cost(&plan->loop);
   return bytes;
 }
 

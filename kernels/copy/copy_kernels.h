@@ -25,6 +25,12 @@ void weir_cpu_copy(const weir_loop *loop, weir_stores stores);
 /* Tells whether this CPU gains from WEIR_STORES_DEMOTED. */
 bool weir_cpu_can_demote(void);
 
+/* Finding an indexed loop's rows takes about as long as copying this many more bytes. */
+static inline int64_t weir_cpu_index_cost(const weir_loop *loop) {
+  if (!weir_loop_is_indexed(loop)) return 0;
+  return weir_loop_numel(loop) / (weir_axis_is_indexed(loop->axis) ? 1 : loop->axis[0].size) * 64;
+}
+
 /* This many threads use up a socket's memory bandwidth, so no copy takes more. */
 #define WEIR_COPY_THREADS 32
 

@@ -235,6 +235,8 @@ weir_outcome weir_move_staged(weir_work *work, void *plans) {
   if (status != WEIR_OK) return weir_refused(status);
   weir_host host = survey_host(plans, count);
   int64_t cost = host.bytes * (host.is_fresh ? 2 : 1) + (int64_t)count * PIECE_COST;
+  for (const weir_plan *plan = plans; plan < (weir_plan *)plans + count; plan++)
+    if (plan->loop.shifts[plan->remote].table) cost += weir_cpu_index_cost(&plan->loop);
   host.threads = weir_team_begin(&self.team, cost, weir_plan_threads(plans, host));
   self.team.step = copy_part;
   self.team.state = &self;

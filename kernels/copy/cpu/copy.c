@@ -109,16 +109,17 @@ static void take_turns(void *state, int64_t begin, int64_t end) {
 
 void weir_cpu_copy_parallel(const weir_loop *loop) {
   int64_t count = weir_loop_numel(loop), bytes = count * weir_widest_size(loop);
-  if (bytes < 2 * LARGE_SHARE_BYTES) {
+  int64_t cost = bytes + weir_cpu_index_cost(loop);
+  if (cost < 2 * LARGE_SHARE_BYTES) {
     weir_cpu_copy(loop, WEIR_STORES_CACHED);
     return;
   }
   weir_team team;
-  shared_copy copy = {.loop = loop, .threads = weir_team_begin(&team, bytes, WEIR_COPY_THREADS)};
+  shared_copy copy = {.loop = loop, .threads = weir_team_begin(&team, cost, WEIR_COPY_THREADS)};
   if (count * weir_element_size(loop, WEIR_DST) >= STREAMING_BYTES)
     copy.stores = WEIR_STORES_STREAMED;
-  bool has_plenty = bytes >= 4 * copy.threads * LARGE_SHARE_BYTES;
-  cut_shares(&copy, has_plenty ? LARGE_SHARE_BYTES : SMALL_SHARE_BYTES);
+  bool has_plenty = cost >= 4 * copy.threads * LARGE_SHARE_BYTES;
+  cut_shares(&copy, (has_plenty ? LARGE_SHARE_BYTES : SMALL_SHARE_BYTES) / (cost / bytes));
   copy.threads = weir_min(copy.threads, copy.shares);
   weir_team_share(&team, (int)copy.threads, weir_round_up(copy.shares, copy.threads), take_turns,
                   &copy);
