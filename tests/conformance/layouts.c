@@ -202,6 +202,13 @@ void check_random_copies(const weir_place *places, int place_count, uint64_t see
               elements, false);
 }
 
+void check_indexed_copies(const weir_place *places, int place_count, uint64_t seed, int cases,
+                          int64_t elements) {
+  for (int i = 0; i < cases; i++)
+    check_one(seed + (uint64_t)i, places[i % place_count], places[i / place_count % place_count],
+              elements, true);
+}
+
 static void check_routes(weir_place place, uint64_t seed, int cases_per_route, int64_t elements) {
   weir_place places[MAX_PLACES];
   int count = places_up_to(place, places), routes = count == 1 ? 3 : count * count;
@@ -215,8 +222,7 @@ TestOnCpuAndGpu(layouts, large) { check_routes(place, 300000, 1, 2 * LARGE + 123
 static void check_indexed(weir_place place, uint64_t seed, int cases_per_route, int64_t elements) {
   weir_place places[MAX_PLACES];
   int count = places_up_to(place, places), routes = count == 1 ? 6 : count * count;
-  for (int i = 0; i < routes * cases_per_route; i++)
-    check_one(seed + (uint64_t)i, places[i % count], places[i / count % count], elements, true);
+  check_indexed_copies(places, count, seed, routes * cases_per_route, elements);
 }
 
 TestOnCpuAndGpu(layouts, indexed_small) { check_indexed(place, 600000, 200, 4096); }

@@ -9,4 +9,8 @@
 void check_random_copies(const weir_place *places, int place_count, uint64_t seed, int cases,
                          int64_t elements);
 
+/* Does the same with indexed views on either side or both. */
+void check_indexed_copies(const weir_place *places, int place_count, uint64_t seed, int cases,
+                          int64_t elements);
+
 #endif

@@ -1,5 +1,5 @@
 suite_sources += files('batches.c', 'bound.c', 'choices.c', 'contexts.c', 'conversions.c', 'copies.c',
-  'failures.c', 'layouts.c', 'memory.c', 'ordering.c', 'reference.c', 'sharing.c', 'staging.c',
+  'failures.c', 'indexed.c', 'layouts.c', 'memory.c', 'ordering.c', 'reference.c', 'sharing.c', 'staging.c',
   'scratch.c', 'streams.c', 'views.c')
 sim_only_sources += files('bookkeeping.c', 'containers.c', 'driver_use.c', 'in_flight.c', 'losses.c',
   'pools.c',

@@ -33,6 +33,8 @@ TestOnGpu(scratch, random_copies_are_right_at_any_limit) {
     for (int host = 0; host < 2; host++)
       check_random_copies((weir_place[]){weir_cuda(0), host_place(host)}, 2,
                           600000 + 100 * (uint64_t)(2 * (int64_t)i + host), 12, MIB + 4321);
+    check_indexed_copies((weir_place[]){weir_cuda(0), host_place(i)}, 2, 700000 + 100 * (uint64_t)i,
+                         12, MIB + 4321);
   }
 }
 

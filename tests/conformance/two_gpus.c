@@ -45,6 +45,8 @@ Test(two_gpus, without_peer_access) {
   weir_place gpus[] = {weir_cuda(0), weir_cuda(1)};
   check_random_copies(gpus, 2, 600000, 1000, 4096);
   check_random_copies(gpus, 2, 700000, 7, 3 * MIB);
+  check_indexed_copies(gpus, 2, 800000, 400, 4096);
+  check_indexed_copies(gpus, 2, 900000, 7, MIB);
 }
 
 Test(two_gpus, a_relay_larger_than_the_slots) {

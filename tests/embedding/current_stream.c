@@ -204,6 +204,29 @@ TestOnGpu(current_stream, its_capture_takes_work_on_its_own_memory_and_refuses_t
   RELEASE(a, b, own, pinned, host);
 }
 
+TestOnGpu(current_stream, its_capture_keeps_the_indices_of_a_copy) {
+  current = gpu_stream_create(0);
+  int64_t values[] = {5, 0, 7, 2, 4, 1, 6, 3};
+  weir_tensor *a = wrap(gpu_malloc(0, BYTES), BYTES, weir_cuda(0), &terms), *indices, *chosen;
+  weir_tensor *b = wrap(gpu_malloc(0, BYTES), COUNT(values), weir_cuda(0), &terms);
+  OK(weir_tensor_wrap(values, WEIR_INT64, SHAPE(COUNT(values)), NULL, weir_cpu(), NULL, &indices));
+  write_pattern(b, 1, NULL);
+  size_t in_use = stats_of(weir_cuda(0)).in_use;
+
+  gpu_capture_begin(0, current);
+  OK(weir_tensor_take(a, 0, indices, &chosen));
+  OK(copy_in_place(b, chosen, NULL));
+  RELEASE(chosen, indices);
+  CHECK(stats_of(weir_cuda(0)).in_use > in_use);
+  CHECK(gpu_capture_end(0, current));
+
+  CHECK_PATTERN(b, 1, NULL);
+  for (int waited = 0; waited < HOLD_LONG_MS && stats_of(weir_cuda(0)).in_use > in_use; waited++)
+    sleep_ms(1);
+  CHECK(stats_of(weir_cuda(0)).in_use == in_use);
+  RELEASE(a, b);
+}
+
 TestOnGpu(current_stream, a_stream_that_takes_a_destroyed_ones_handle_is_kept_in_order) {
   weir_tensor *ours = new_pattern(weir_cuda(0), BYTES, 0);
   void *device = gpu_malloc(0, BYTES), *other = gpu_malloc(0, BYTES);

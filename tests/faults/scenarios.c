@@ -80,6 +80,22 @@ static weir_status views(void) {
   return status;
 }
 
+/* Both sides take all their rows in one scrambled order. */
+static weir_status indexed(void) {
+  int64_t rows = stage.shape[0];
+  static int64_t order[HUGE_ROWS];
+  for (int64_t i = 0; i < rows; i++) order[i] = i * 11 % rows;
+  weir_tensor *indices, *dst, *src;
+  INSIST(weir_tensor_wrap(order, WEIR_INT64, 1, &rows, NULL, weir_cpu(), NULL, &indices));
+  INSIST(weir_tensor_take(stage.dst, 0, indices, &dst));
+  INSIST(weir_tensor_take(stage.src, 0, indices, &src));
+  weir_status status = weir_tensor_copy_from(dst, src, stage.to, stage.ctx);
+  weir_tensor_release(indices);
+  weir_tensor_release(dst);
+  weir_tensor_release(src);
+  return status;
+}
+
 /* The second half comes through a new tensor, so the batch takes several routes. */
 static weir_status batch(void) {
   int64_t half = stage.shape[0] / 2;
@@ -176,6 +192,7 @@ static weir_status capture_and_replay(weir_status (*operation)(void)) {
 }
 
 static weir_status graph_of_copy(void) { return capture_and_replay(copy); }
+static weir_status graph_of_indexed(void) { return capture_and_replay(indexed); }
 static weir_status graph_of_op(void) { return capture_and_replay(custom_op); }
 
 static weir_status map(void) {
@@ -335,6 +352,11 @@ const scenario scenarios[] = {
     CASE(overlap, "cpu", "cpu", MANY, ),
     CASE(overlap, "cuda:0", "cuda:0", FEW, ),
     CASE(views, "cpu", "cpu", FEW, ),
+    CASE(indexed, "cpu", "cpu", MANY, ),
+    CASE(indexed, "cpu", "cuda:0", MANY, ),
+    CASE(indexed, "cuda:0", "cpu", FEW, ),
+    CASE(indexed, "cuda:0", "pinned", MANY, ),
+    CASE(indexed, "cuda:0", "cuda:1", FEW, .no_peers = true),
     CASE(batch, "cpu", "cuda:0", FEW, ),
     CASE(batch, "cuda:0", "pinned", FEW, ),
     CASE(crowd, "cuda:0", "cuda:0", FEW, ),
@@ -348,6 +370,7 @@ const scenario scenarios[] = {
     CASE(custom_op, "cpu", "cpu", FEW, ),
     CASE(custom_op, "cuda:0", "cuda:0", FEW, ),
     CASE(graph_of_copy, "cuda:0", "pinned", FEW, ),
+    CASE(graph_of_indexed, "pinned", "cuda:0", FEW, ),
     CASE(graph_of_op, "cuda:0", "cuda:0", FEW, ),
     CASE(map, "cuda:0", "cpu", FEW, ),
     CASE(exchange_fenced, "pinned", "cuda:0", FEW, ),

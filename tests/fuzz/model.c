@@ -35,6 +35,17 @@ void model_pick(model *self, const model *from, int64_t first, const int64_t *st
   for (int i = 0; i < self->count; i++) self->at[i] = from->at[first + distance(self, i, steps)];
 }
 
+bool model_take(model *self, const model *from, int axis, int64_t count, const int64_t *indices) {
+  int64_t shape[WEIR_MAX_RANK] = {0}, size = from->shape[axis], inner = model_step(from, axis);
+  for (int i = 0; i < from->rank; i++) shape[i] = i == axis ? count : from->shape[i];
+  if (!model_set_shape(self, from->rank, shape)) return false;
+  for (int i = 0; i < self->count; i++) {
+    int64_t position = (indices[i / inner % count] + size) % size;
+    self->at[i] = from->at[(i / inner / count * size + position) * inner + i % inner];
+  }
+  return true;
+}
+
 int64_t model_step(const model *self, int axis) {
   int64_t step = 1;
   for (int i = axis + 1; i < self->rank; i++) step *= self->shape[i];

@@ -20,6 +20,9 @@ bool model_place(model *self, __int128 first, const int64_t *strides);
 /* Element (i, j, ...) of `self` is number first + i * steps[0] + j * steps[1] + ... of `from`. */
 void model_pick(model *self, const model *from, int64_t first, const int64_t *steps);
 
+/* Takes valid indices along an axis of `from`. It fails if the result is too large. */
+bool model_take(model *self, const model *from, int axis, int64_t count, const int64_t *indices);
+
 /* How far apart, in the list, neighbours along an axis are. */
 int64_t model_step(const model *self, int axis);
 

@@ -11,6 +11,7 @@
 #include "tensor/dlpack_abi.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : found_bug(__LINE__, #condition))
+#define MAX_INDICES 9
 #define AXES (WEIR_MAX_RANK + 1) /* one too many */
 
 static uint8_t pattern[ARENA_BYTES], arena[ARENA_BYTES];
@@ -216,23 +217,66 @@ static void check_read(input *in, const subject *self) {
     REQUIRE(!memcmp(values + i * want->size, arena + want->at[i], (size_t)want->size));
 }
 
-/* Copies another view of the same buffer into the tensor, and checks the whole arena. */
-static void check_write(input *in, const subject *dst) {
-  static step source;
+/* Copies between two views of the arena, and checks all of it. */
+static void check_copy(const subject *dst, const subject *src) {
   static uint8_t expected[ARENA_BYTES];
-  const model *to = &dst->elements, *from = &source.view.elements;
-  begin_step(dst, &source);
-  restride(in, dst, to->rank, to->shape, &source);
-  if (end_step(&source) && source.view.real) {
-    bool allowed = !weir_tensor_is_read_only(dst->tensor) && !model_overlaps_itself(to);
-    memcpy(expected, arena, sizeof arena);
-    for (int i = 0; i < to->count && allowed; i++)
-      memcpy(expected + to->at[i], arena + from->at[i], (size_t)to->size);
-    weir_status status = weir_tensor_copy_from(dst->tensor, source.view.tensor, weir_cpu(), NULL);
-    REQUIRE(status == (allowed ? WEIR_OK : WEIR_ERROR_INVALID));
-    REQUIRE(!memcmp(expected, arena, sizeof arena));
-  }
+  const model *to = &dst->elements, *from = &src->elements;
+  bool allowed = !weir_tensor_is_read_only(dst->tensor) && !model_overlaps_itself(to);
+  memcpy(expected, arena, sizeof arena);
+  for (int i = 0; i < to->count && allowed; i++)
+    memcpy(expected + to->at[i], arena + from->at[i], (size_t)to->size);
+  weir_status status = weir_tensor_copy_from(dst->tensor, src->tensor, weir_cpu(), NULL);
+  REQUIRE(status == (allowed ? WEIR_OK : WEIR_ERROR_INVALID));
+  REQUIRE(!memcmp(expected, arena, sizeof arena));
+}
+
+/* Copies any layout of `base`'s buffer into the tensor. */
+static void check_write(input *in, const subject *dst, const subject *base) {
+  static step source;
+  begin_step(base, &source);
+  restride(in, base, dst->elements.rank, dst->elements.shape, &source);
+  if (end_step(&source) && source.view.real) check_copy(dst, &source.view);
   weir_tensor_release(source.view.tensor);
+}
+
+/* Any number can be an index, and a valid one comes up often. */
+static void take_positions(input *in, const subject *from, int axis, int64_t count, step *out) {
+  int64_t values[MAX_INDICES], rank = weir_tensor_rank(from->tensor),
+                               resolved = axis < 0 ? axis + rank : axis;
+  bool valid = resolved >= 0 && resolved < rank;
+  int64_t size = valid ? weir_tensor_shape(from->tensor)[resolved] : 0;
+  int reach = size < 100 ? (int)size : 100;
+  for (int i = 0; i < count; i++) {
+    values[i] = take(in, 16) == 15 || size == 0 ? take_number(in, -reach - 1, reach)
+                                                : take(in, 2 * reach) - reach;
+    valid = valid && values[i] >= -size && values[i] < size;
+  }
+  weir_tensor *indices;
+  REQUIRE(!weir_tensor_wrap(values, WEIR_INT64, 1, &count, NULL, weir_cpu(), NULL, &indices));
+  begin_step(from, out);
+  out->status = weir_tensor_take(from->tensor, axis, indices, &out->view.tensor);
+  weir_tensor_release(indices);
+  if (!valid) out->decision = REFUSED;
+  if (valid && from->real &&
+      model_take(&out->view.elements, &from->elements, (int)resolved, count, values))
+    out->decision = ACCEPTED;
+}
+
+/* No view is taken of an indexed one, so these branch off the chain. One is copied to the other. */
+static void check_indexed(input *in, const subject *from) {
+  static step sides[2];
+  int rank = weir_tensor_rank(from->tensor), axis = take(in, 2 * rank + 1) - rank;
+  int count = take(in, MAX_INDICES + 1);
+  for (step *side = sides; side < sides + 2; side++) {
+    take_positions(in, from, axis, count, side);
+    if (end_step(side) && side->view.real) check_read(in, &side->view);
+  }
+  /* An indexed destination may be refused for an overlap among rows that it doesn't take. */
+  if (sides[0].view.real && !model_overlaps_itself(&from->elements)) {
+    if (sides[1].view.real) check_copy(&sides[0].view, &sides[1].view);
+    check_write(in, &sides[0].view, from);
+  }
+  for (step *side = sides; side < sides + 2; side++) weir_tensor_release(side->view.tensor);
 }
 
 static void delete_versioned(weir_dl_versioned *self) { deletions += self != NULL; }
@@ -311,7 +355,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
       current = next.view;
       REQUIRE(deletions == 0);
       if (current.real) check_read(&in, &current);
-      if (current.real) check_write(&in, &current);
+      if (current.real) check_write(&in, &current, &current);
+      if (take(&in, 2)) check_indexed(&in, &current);
     }
     if (in.next == in.end) break;
     begin_step(&current, &next);
