@@ -176,7 +176,9 @@ static weir_status upload_all(weir_work *work, weir_mark *ends) {
   if (is_captured) WEIR_TRY(weir_stream_helper(work->stream, stream->place.device, &stream));
   if (!weir_route_is_staged(plans->route)) {
     WEIR_TRY(upload_shifts(work, stream, WEIR_DST, WEIR_SRC, &ends[0]));
-    return is_captured ? weir_mark_wait(ends[0]) : WEIR_OK;
+    bool must_wait = is_captured && ends[0].timeline;
+    return must_wait ? weir_driver.stream_synchronize(stream->place.device, stream->handle)
+                     : WEIR_OK;
   }
   WEIR_TRY(upload_shifts(work, stream, weir_plan_near(plans), weir_plan_near(plans), &ends[0]));
   if (plans->route != WEIR_ROUTE_RELAY) return WEIR_OK;

@@ -63,9 +63,14 @@ weir_view weir_indices_hull(const weir_indices *indices, const weir_view *view) 
   return indices ? slice(view, indices->axis, indices->low, indices->high) : *view;
 }
 
-/* `positions` is a sum over the indices, so the same ones in another order give the same hash. */
+/* `positions` is a sum over the indices, so the same ones in another order give the same hash.
+ * Indices that leave out no position write just what their hull does. */
 static uint64_t layout_hash(const weir_indices *indices, const weir_view *view,
                             uint64_t positions) {
+  if (indices->count == indices->high - indices->low + 1) {
+    weir_view hull = weir_indices_hull(indices, view);
+    return weir_view_layout_hash(&hull);
+  }
   weir_view row = slice(view, indices->axis, 0, 0);
   int64_t bytes = weir_view_numel(&row) * weir_width(row.dtype);
   int64_t stride = view->strides[indices->axis] * weir_width(row.dtype);

@@ -71,8 +71,10 @@ bool action_draw(verb what, action *out) {
 
   *out = (action){what, .seed = rng_next(&world.random), .delay = chance(25) ? 20 : 0};
   out->ctx = any_context(first->buffer->place, second->buffer->place, what >= FILL);
-  *(what == READ ? &out->src : &out->dst) = view_of(first, shape, what == PASS, what == READ);
-  if (what == COPY) out->src = view_of(second, shape, false, true);
+  *(what == READ ? &out->src : &out->dst) = what <= READ
+                                                ? copy_operand(first, shape, what == READ)
+                                                : view_of(first, shape, what == PASS, false);
+  if (what == COPY) out->src = copy_operand(second, shape, true);
   if (what == ADD || what == PASS) out->src = input_for(&out->dst, second, what == PASS);
   if (what == ADD)
     out->other = chance(50) ? retained(&out->dst) : input_for(&out->dst, first, false);

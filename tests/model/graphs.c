@@ -20,7 +20,7 @@ static bool suits(const action *call, const weir_context *ctx) {
   if (numel(dst) == 0) return false;
   if (call->verb != COPY) return weir_place_equal(dst->buffer->place, weir_context_place(ctx));
   return context_suits(ctx, dst->buffer->place, src->buffer->place) &&
-         (dst->buffer != src->buffer || dst->offset != src->offset);
+         cell_at(dst, 0) != cell_at(src, 0);
 }
 
 static void record(graph *recorded, const action *call) {

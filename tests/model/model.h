@@ -40,6 +40,11 @@ typedef struct tensor {
   int64_t offset, shape[2], strides[2];
   weir_dtype given; /* the dtype that new storage keeps, if any */
   bool is_view, read_only;
+  /* An indexed view takes position (first + i * step) % size of `axis`. Any other has size 0. */
+  struct {
+    int axis;
+    int64_t first, step, size;
+  } taken;
 } tensor;
 
 typedef enum verb { COPY, WRITE, READ, FILL, ADD, PASS, FAIL } verb;
@@ -68,9 +73,15 @@ void model_apply(action *call);
 static inline bool on_gpu(weir_place place) { return place.kind == WEIR_PLACE_CUDA; }
 static inline int64_t numel(const tensor *t) { return t->shape[0] * t->shape[1]; }
 
+static inline int64_t position(const tensor *t, int axis, int64_t i) {
+  if (t->taken.size == 0 || t->taken.axis != axis) return i;
+  return (t->taken.first + i * t->taken.step) % t->taken.size;
+}
+
 /* How many elements after the first the ith one lies, in row-major order. */
 static inline int64_t distance(const tensor *t, int64_t i) {
-  return i / t->shape[1] * t->strides[0] + i % t->shape[1] * t->strides[1];
+  return position(t, 0, i / t->shape[1]) * t->strides[0] +
+         position(t, 1, i % t->shape[1]) * t->strides[1];
 }
 
 static inline cell *cell_at(const tensor *t, int64_t i) {

@@ -11,6 +11,11 @@ label name(const tensor *t) {
              t->buffer->id, weir_place_name(t->buffer->place).text,
              weir_dtype_name(t->buffer->dtype), t->offset, t->shape[0], t->shape[1], t->strides[0],
              t->strides[1]);
+  size_t used = strlen(out.text);
+  if (t->taken.size > 0)
+    snprintf(out.text + used, sizeof out.text - used,
+             " at (%" PRId64 " + %" PRId64 "i) %% %" PRId64 " of axis %d", t->taken.first,
+             t->taken.step, t->taken.size, t->taken.axis);
   return out;
 }
 
@@ -62,6 +67,30 @@ tensor view_of(const tensor *base, const int64_t shape[2], bool dense, bool may_
       view.strides[axis] *= -1;
     }
   return make_view(base, view);
+}
+
+static bool are_coprime(int64_t a, int64_t b) { return b == 0 ? a == 1 : are_coprime(b, a % b); }
+
+tensor copy_operand(const tensor *base, const int64_t shape[2], bool may_repeat) {
+  if (world.is_at_limit || shape[1] == 0 || chance(75))
+    return view_of(base, shape, false, may_repeat);
+  int axis = chance(70);
+  int64_t larger[] = {shape[0], shape[1]}, count = shape[axis];
+  if (chance(70)) larger[axis] += below(base->buffer->count / shape[!axis] - count + 1);
+  tensor view = view_of(base, larger, false, may_repeat);
+  int64_t size = larger[axis], step = 1 + below(size);
+  while (!may_repeat && !are_coprime(step, size)) step++;
+  view.shape[axis] = count;
+  view.taken = (__typeof__(view.taken)){axis, below(size), step, size};
+  int64_t *values = must_allocate((size_t)count * sizeof *values);
+  for (int64_t i = 0; i < count; i++) values[i] = position(&view, axis, i) - (i % 3 ? 0 : size);
+  weir_tensor *indices, *pool = view.handle;
+  MUST(weir_tensor_wrap(values, WEIR_INT64, 1, &count, NULL, weir_cpu(), NULL, &indices));
+  MUST(weir_tensor_take(pool, axis, indices, &view.handle));
+  weir_tensor_release(indices);
+  weir_tensor_release(pool);
+  free(values);
+  return view;
 }
 
 tensor whole_of(const tensor *base) {

@@ -198,7 +198,9 @@ void step_limit(void) {
   NOTE("limit %s to %" PRId64 " more bytes", weir_place_name(place).text, room);
   MUST(weir_memory_set_limit(place, before.in_use + (size_t)room));
   action call;
+  world.is_at_limit = true;
   for (int i = 0; i < 4 && action_draw(COPY, &call); i++) copy_by_way_of(place, &call);
+  world.is_at_limit = false;
   weir_tensor *excess;
   REQUIRE(weir_tensor_empty(WEIR_INT16, 1, &room, place, &excess) == WEIR_ERROR_NO_MEMORY,
           "an allocation passed the limit");

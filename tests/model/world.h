@@ -38,6 +38,7 @@ extern struct world {
   weir_place places[4];
   bool never_fences; /* All sharing names a stream, so outside code can capture at any time. */
   bool is_beside_capture;
+  bool is_at_limit; /* There is no room for the indices of a view. */
   bool may_fail_ops, has_failed, has_cpu_scratch;
   tensor slots[SLOTS];
   context contexts[CONTEXTS];
@@ -62,6 +63,8 @@ void draw_shape(int64_t most, int64_t shape[2]);
 tensor *any_tensor(bool writable);
 /* A view of `base`'s buffer in a random layout. Each view is dropped by its taker. */
 tensor view_of(const tensor *base, const int64_t shape[2], bool dense, bool may_repeat);
+/* The same, but now and then an indexed view, which only a copy takes. */
+tensor copy_operand(const tensor *base, const int64_t shape[2], bool may_repeat);
 tensor make_view(const tensor *base, tensor view);
 tensor whole_of(const tensor *base);
 tensor retained(const tensor *t);
