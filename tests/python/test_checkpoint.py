@@ -14,7 +14,7 @@ def folder():
     try:
         for name in "config.json", "model.safetensors":
             path = hub.hf_hub_download(MODEL, name)
-    except OSError as error:
+    except Exception as error:  # The kind depends on the HTTP library that the hub uses.
         pytest.skip(f"can't download {MODEL}: {error}")
     return path.removesuffix("model.safetensors")
 
