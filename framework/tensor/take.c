@@ -71,7 +71,7 @@ static weir_status read_indices(weir_indices *self, const weir_tensor *indices, 
 /* Turns `view` into a plain slice if the indices allow that. A repeated index doesn't, so that the
  * refusal of such a destination can name it. */
 static bool becomes_slice(const weir_indices *self, weir_view *view) {
-  if (weir_view_numel(view) == 0) return true;
+  if (self->count == 0 || weir_view_numel(view) == 0) return true;
   const int64_t *shifts = weir_indices_shifts(self);
   int64_t step = self->count > 1 ? shifts[1] - shifts[0] + 1 : 1;
   for (int64_t i = 2; i < self->count; i++)
@@ -113,6 +113,6 @@ weir_status weir_tensor_take(const weir_tensor *tensor, int axis, const weir_ten
   *self = (weir_indices){axis, weir_tensor_numel(indices), .layout_hash = 1};
   weir_status status = make_view(tensor, indices, self, out);
   if (status == WEIR_OK) (*out)->is_indexed = true;
-  if (status != WEIR_OK || !(*out)->storage.indices) weir_indices_free(self);
+  if (status != WEIR_OK || (*out)->storage.indices != self) weir_indices_free(self);
   return status;
 }

@@ -257,7 +257,7 @@ Test(cuda_kernels, huge_copies_are_cut_into_parts) {
   weir_loop loop = {.data = {memory, memory + 1},
                     .dtype = {WEIR_UINT8, WEIR_UINT8},
                     .rank = 1,
-                    .axis = {{((int64_t)5 << 31) + 7, {2, 0}}}};
+                    .axis = {{((int64_t)5 << 31) + 7, .stride = {2, 0}}}};
   memcpy(next_part, loop.data, sizeof next_part);
   on_launch = follow_parts;
   cr_assert_eq(weir_cuda_copy(&(weir_launch_target){.multiprocessors = 1}, &loop, -1), WEIR_OK);
