@@ -47,12 +47,9 @@ class Torch(Library):
         super().__init__(module, place, dtype, converts_all)
         self.holds_place = place == "cpu" or module.cuda.is_available()
         self.device = module.device("cpu" if place == "pinned" else place)
+        self.address = module.Tensor.data_ptr  # type: ignore[method-assign]
         self.plain_types = module.Tensor, module.nn.Parameter
         self.options: dict[Any, dict[str, Any]] = {}  # of a result, by its source's dtype
-
-    def address(self, array: Any) -> int:
-        address: int = array.data_ptr()
-        return address
 
     def layout(self, array: Any) -> Any:
         return array.shape, array.stride(), array.dtype, array.is_neg(), array.is_conj()
