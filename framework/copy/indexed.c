@@ -4,124 +4,115 @@
 
 #include "capture.h"
 #include "move.h"
-#include "staging.h"
 
-/* These are the entries of a side's shifts, from the lowest address on. */
-typedef struct table {
-  const char *data;
-  int64_t bytes;
-} table;
-
-static table table_of(const weir_loop *loop, int side) {
-  if (!loop->shifts[side].table) return (table){NULL, 0};
+/* Plans the upload of a side's shifts, all but its destination. Returns false if
+ * the side is plain. */
+static bool plan_table(const weir_loop *loop, int side, weir_plan *table) {
+  if (!loop->shifts[side].table) return false;
   const weir_axis *axis = &loop->axis[weir_indexed_axis(loop, side)];
   const int64_t *first =
       loop->shifts[side].table - (axis->entry_step[side] < 0 ? axis->size - 1 : 0);
-  return (table){(const char *)first, axis->size * (int64_t)sizeof *first};
+  weir_view entries = {(void *)first, WEIR_INT64, 1, {axis->size}, .strides = {1}};
+  table->route = WEIR_ROUTE_STAGED_UP;
+  table->remote = WEIR_SRC;
+  weir_loop_describe(&table->loop, (const weir_view *[]){&entries, &entries}, 2);
+  weir_plan_layout(table, false);
+  return true;
 }
 
-/* An upload packs tables end to end, and sends them a slot at a time. */
+/* The shifts that one GPU needs go there in a run of their own, which packs them end to end. */
 typedef struct upload {
-  WEIR_ARRAY(table, 4) tables;
+  weir_stream *stream;
+  int first_side, last_side;
+  weir_plan_list tables;
   int64_t bytes;
 } upload;
 
-/* Places one side's tables in the upload, and sets `to_gpu` as if that went to address 0. The
- * layers of a cache share their indices, so a table that equals the one before it is sent once. */
-static weir_status place_tables(upload *self, weir_plan *plans, size_t count, int side) {
-  table last = {NULL, 0};
-  for (weir_plan *plan = plans; plan < plans + count; plan++) {
-    table next = table_of(&plan->loop, side);
-    if (!next.data) continue;
-    if (!last.data || next.bytes != last.bytes ||
-        memcmp(next.data, last.data, (size_t)next.bytes) != 0) {
-      WEIR_TRY(WEIR_ARRAY_RESERVE(&self->tables, 1));
-      self->tables.items[self->tables.count++] = last = next;
-      self->bytes += next.bytes;
+/* Lists the tables, and sets each `to_gpu` as if they went to address 0. Neighbours often share
+ * one. */
+static weir_status list_tables(upload *self, weir_plan *plans, size_t count) {
+  for (int side = self->first_side; side <= self->last_side; side++) {
+    for (weir_plan *plan = plans, table; plan < plans + count; plan++) {
+      if (!plan_table(&plan->loop, side, &table)) continue;
+      const char *data = table.loop.data[WEIR_SRC];
+      const weir_plan *last =
+          self->tables.count > 0 ? &self->tables.items[self->tables.count - 1] : NULL;
+      if (!last || last->loop.data[WEIR_SRC] != data || last->link_bytes != table.link_bytes) {
+        WEIR_TRY(WEIR_ARRAY_RESERVE(&self->tables, 1));
+        self->tables.items[self->tables.count++] = table;
+        self->bytes += weir_piece_bytes(&table);
+      }
+      plan->loop.shifts[side].to_gpu = self->bytes - weir_piece_bytes(&table) - (intptr_t)data;
     }
-    plan->loop.shifts[side].to_gpu = self->bytes - next.bytes - (intptr_t)next.data;
   }
   return WEIR_OK;
 }
 
-/* `end` is where the stream is done with `memory`, even after a failure. */
-static weir_status send_tables(upload *self, weir_stream *stream, char *memory, weir_mark *end) {
-  table *next = self->tables.items, *after = next + self->tables.count;
-  for (int64_t sent = 0, bytes; sent < self->bytes; sent += bytes) {
-    bytes = weir_min(self->bytes - sent, WEIR_SLOT_BYTES);
-    weir_lease lease;
-    WEIR_TRY(weir_staging_take(stream, bytes, &lease));
-    for (int64_t at = 0, part; at < bytes && next < after; at += part) {
-      part = weir_min(next->bytes, bytes - at);
-      memcpy(lease.data + at, next->data, (size_t)part);
-      next->data += part;
-      if ((next->bytes -= part) == 0) next++;
-    }
-    weir_dma dma = {memory + sent, lease.data, (size_t)bytes, .rows = 1};
-    weir_status status = weir_driver.copy(stream->place.device, stream->handle, &dma);
-    status = weir_stream_seal(stream, status, end);
-    weir_staging_return(lease, *end);
-    WEIR_TRY(status);
-  }
-  return WEIR_OK;
-}
-
-/* Gives the shifts of the sides from `first` to `last` to a stream's GPU, for as long as the work
- * lasts. */
-static weir_status upload_shifts(weir_work *work, weir_stream *stream, int first, int last,
-                                 weir_mark *end) {
+static weir_status send_tables(upload *self, weir_work *work) {
   weir_plan *plans = work->state;
   size_t count = weir_work_plans(work);
-  upload self = {.bytes = 0};
-  WEIR_ARRAY_INIT(&self.tables);
-  weir_status status = WEIR_OK;
-  for (int side = first; side <= last && status == WEIR_OK; side++)
-    status = place_tables(&self, plans, count, side);
-  void *memory = NULL;
-  if (status == WEIR_OK && self.bytes > 0) {
-    weir_work there = *work;
-    there.stream = stream;
-    status = weir_work_scratch(&there, (size_t)self.bytes, &memory);
-    work->scratch = there.scratch;
+  WEIR_TRY(list_tables(self, plans, count));
+  if (self->bytes == 0) return WEIR_OK;
+  void *memory;
+  weir_work there = {.stream = self->stream, .owner = work->owner, .scratch = work->scratch};
+  WEIR_TRY(weir_work_scratch(&there, (size_t)self->bytes, &memory));
+  work->scratch = there.scratch;
+  for (weir_plan *plan = plans; plan < plans + count; plan++)
+    for (int side = self->first_side; side <= self->last_side; side++)
+      plan->loop.shifts[side].to_gpu += (intptr_t)memory;
+  char *next = memory;
+  WEIR_EACH (table, &self->tables) {
+    table->loop.data[WEIR_DST] = next;
+    next += weir_piece_bytes(table);
   }
-  if (status == WEIR_OK) status = send_tables(&self, stream, memory, end);
+  there = weir_move_work(self->stream, self->tables.items, NULL, (size_t)self->tables.count);
+  return there.body(&there, there.state).status;
+}
+
+/* Gives the shifts of some sides to a stream's GPU, for as long as the work lasts. */
+static weir_status upload_shifts(weir_work *work, weir_stream *stream, int first_side,
+                                 int last_side) {
+  upload self = {stream, first_side, last_side, .bytes = 0};
+  WEIR_ARRAY_INIT(&self.tables);
+  weir_status status = send_tables(&self, work);
   WEIR_ARRAY_FREE(&self.tables);
-  for (size_t i = 0; i < count; i++)
-    for (int side = first; side <= last; side++)
-      plans[i].loop.shifts[side].to_gpu += (intptr_t)memory;
   return status;
 }
 
-/* The host walks the pageable side of a staged copy, and each GPU its own side of a relay. */
-static weir_status upload_all(weir_work *work, weir_mark *ends) {
+static weir_status finish(const weir_stream *stream) {
+  return weir_driver.stream_synchronize(stream->place.device, stream->handle);
+}
+
+/* The host walks the pageable side of a staged copy, and each GPU its own side of a relay. This
+ * sets the streams that it has used. */
+static weir_status upload_all(weir_work *work, weir_stream *streams[2]) {
   const weir_plan *plans = work->state;
-  weir_stream *stream = work->stream;
-  /* A graph keeps the work's memory, so the shifts go there once, now, outside the capture. */
-  bool is_captured = !work->claim;
-  if (is_captured) WEIR_TRY(weir_stream_helper(work->stream, stream->place.device, &stream));
-  if (!weir_route_is_staged(plans->route)) {
-    WEIR_TRY(upload_shifts(work, stream, WEIR_DST, WEIR_SRC, &ends[0]));
-    bool must_wait = is_captured && ends[0].timeline;
-    return must_wait ? weir_driver.stream_synchronize(stream->place.device, stream->handle)
-                     : WEIR_OK;
+  if (!work->claim) { /* A graph keeps the work's memory, so the shifts go there once, right now. */
+    WEIR_TRY(weir_stream_helper(work->stream, work->stream->place.device, &streams[0]));
+    WEIR_TRY(upload_shifts(work, streams[0], WEIR_DST, WEIR_SRC));
+    return work->scratch ? finish(streams[0]) : WEIR_OK;
   }
-  WEIR_TRY(upload_shifts(work, stream, weir_plan_near(plans), weir_plan_near(plans), &ends[0]));
+  streams[0] = work->stream;
+  if (!weir_route_is_staged(plans->route))
+    return upload_shifts(work, work->stream, WEIR_DST, WEIR_SRC);
+  int near = weir_plan_near(plans), far = plans->remote;
+  WEIR_TRY(upload_shifts(work, work->stream, near, near));
   if (plans->route != WEIR_ROUTE_RELAY) return WEIR_OK;
-  int far = plans->remote;
-  WEIR_TRY(weir_stream_helper(stream, work->accesses.items[far].buffer->place.device, &stream));
-  return upload_shifts(work, stream, far, far, &ends[1]);
+  WEIR_TRY(weir_stream_helper(work->stream, work->accesses.items[far].buffer->place.device,
+                              &streams[1]));
+  return upload_shifts(work, streams[1], far, far);
 }
 
 static weir_outcome move_with_shifts(weir_work *work, void *plans) {
-  weir_mark ends[2] = {{0}};
-  weir_outcome outcome = weir_refused(upload_all(work, ends));
+  weir_stream *streams[2] = {NULL, NULL};
+  weir_outcome outcome = weir_refused(upload_all(work, streams));
   if (outcome.status == WEIR_OK)
     outcome = weir_move_work(work->stream, plans, NULL, weir_work_plans(work)).body(work, plans);
-  if (outcome.status == WEIR_OK) return outcome;
-  /* Work that failed may have no end that covers the uploads. */
+  if (outcome.status == WEIR_OK || !work->scratch) return outcome;
+  /* Work that failed may have no end that covers the uploads, and a refusal releases nothing. */
   weir_failure failure = {WEIR_OK, ""};
   weir_failure_keep(&failure, outcome.status);
-  for (int i = 0; i < 2; i++) weir_ignore(weir_mark_wait(ends[i]));
+  for (int i = 0; i < 2 && streams[i]; i++) weir_ignore(finish(streams[i]));
   for (weir_buffer *next; outcome.effect == WEIR_REFUSED && work->scratch; work->scratch = next) {
     next = work->scratch->next_scratch;
     weir_buffer_release(work->scratch);

@@ -75,6 +75,15 @@ weir_engine weir_plan_near_engine(const weir_plan *plan) {
   return weir_plan_engine(&leg, plan->remote);
 }
 
+/* A kernel must cross the link for indexed rows of pinned memory, and can go straight to the
+ * tensor. */
+static bool has_pinned_rows(const weir_plan *plan) {
+  const weir_loop *loop = &plan->loop;
+  return !weir_route_is_staged(plan->route) && loop->shifts[plan->remote].table &&
+         loop->axis[0].stride[WEIR_DST] == weir_element_size(loop, WEIR_DST) &&
+         loop->axis[0].stride[WEIR_SRC] == weir_element_size(loop, WEIR_SRC);
+}
+
 int64_t weir_plan_scratch(const weir_plan *plans, size_t count, bool is_deferred) {
   int64_t bytes = 0;
   for (size_t i = 0; i < count; i++) bytes += plans[i].link_bytes;
@@ -83,7 +92,7 @@ int64_t weir_plan_scratch(const weir_plan *plans, size_t count, bool is_deferred
   bool pays = is_deferred || (weir_route_is_staged(plans->route) &&
                               bytes < ((int64_t)count - FEW_TRANSFERS) * OWN_TRANSFER_BYTES);
   for (size_t i = 0; i < count && !pays; i++)
-    pays = weir_plan_near_engine(&plans[i]) == WEIR_ENGINE_KERNEL;
+    pays = weir_plan_near_engine(&plans[i]) == WEIR_ENGINE_KERNEL && !has_pinned_rows(&plans[i]);
   return pays ? bytes : 0;
 }
 

@@ -28,6 +28,7 @@ static weir_status judge_destination(const weir_copy_pair *pair, weir_decision *
                reason);
   out->dtype = out->allocates && !dst->has_dtype ? want->dtype : have->dtype;
   bool is_itself = !out->allocates && dst->storage.indices == pair->src->storage.indices &&
+                   dst->storage.indexed_axis == pair->src->storage.indexed_axis &&
                    weir_views_identical(have, want);
   out->is_void = weir_view_numel(want) == 0 || is_itself;
   out->overlaps =

@@ -1,5 +1,4 @@
-/* Makes an indexed view: reads and checks the caller's indices, and keeps them as shifts. */
-#include <inttypes.h>
+/* Makes an indexed view: reads the caller's indices, and works out which bytes they reach. */
 #include <weir/copy.h>
 
 #include "copy/copy_kernels.h"
@@ -18,41 +17,14 @@ static weir_status check_arguments(const weir_tensor *tensor, int *axis,
   return WEIR_OK;
 }
 
-static weir_status refuse_index(const weir_indices *self, int64_t at, int64_t index, bool is_signed,
-                                int64_t size) {
-  bool is_negative = is_signed && index < 0;
-  return WEIR_FAIL(WEIR_ERROR_INVALID,
-                   "index %s%" PRIu64 ", at position %" PRId64
-                   ", is out of range for axis %d, of size %" PRId64,
-                   is_negative ? "-" : "", is_negative ? -(uint64_t)index : (uint64_t)index, at,
-                   self->axis, size);
-}
-
-/* Fills in the shifts and the bounds from `values`, which may be the shifts' own memory. Each value
- * is read once, since outside code could be changing it. */
-static weir_status take_in(weir_indices *self, const int64_t *values, bool is_signed,
-                           int64_t size) {
-  int64_t *shifts = (int64_t *)self->shifts->data, low = size, high = 0;
-  for (int64_t i = 0, count = self->count, wrap = is_signed ? size : 0; i < count; i++) {
-    int64_t given = values[i], index = given < 0 ? given + wrap : given;
-    if ((uint64_t)index >= (uint64_t)size) return refuse_index(self, i, given, is_signed, size);
-    low = weir_min(low, index);
-    high = weir_max(high, index);
-    shifts[i] = index - i;
-  }
-  self->low = low;
-  self->high = high;
-  return WEIR_OK;
-}
-
 /* Host memory is read under a map, which unlike a copy waits for no unrelated work. */
-static weir_status read_indices(weir_indices *self, const weir_tensor *indices, int64_t size) {
+static weir_status read_indices(weir_indices **self, const weir_tensor *indices, int64_t size) {
   const weir_view *list = &indices->storage.view;
-  weir_view wide = {self->shifts->data, WEIR_INT64, 1, {self->count}, .strides = {1}};
+  weir_view wide = {(*self)->shifts->data, WEIR_INT64, 1, {list->shape[0]}, .strides = {1}};
   bool is_signed = list->dtype != WEIR_UINT64;
   if (weir_is_gpu(weir_tensor_place(indices))) {
-    WEIR_TRY(weir_tensor_to_array(indices, wide.data, WEIR_INT64, self->count, NULL));
-    return take_in(self, wide.data, is_signed, size);
+    WEIR_TRY(weir_tensor_to_array(indices, wide.data, WEIR_INT64, list->shape[0], NULL));
+    return weir_indices_fill(self, wide.data, is_signed, size);
   }
   weir_mapping mapping = {.count = 0};
   WEIR_TRY(weir_buffer_map(weir_storage_access(&indices->storage, false), &mapping));
@@ -61,46 +33,54 @@ static weir_status read_indices(weir_indices *self, const weir_tensor *indices, 
   if (!is_wide) {
     weir_loop loop;
     weir_loop_init(&loop, (const weir_view *[]){&wide, list}, 2);
-    weir_cpu_copy(&loop, WEIR_STORES_CACHED);
+    weir_cpu_copy_parallel(&loop);
   }
-  weir_status status = take_in(self, is_wide ? list->data : wide.data, is_signed, size);
+  weir_status status = weir_indices_fill(self, is_wide ? list->data : wide.data, is_signed, size);
   weir_buffer_unmap(&mapping, true);
   return status;
 }
 
-/* Turns `view` into a plain slice if the indices allow that. A repeated index doesn't, so that the
- * refusal of such a destination can name it. */
-static bool becomes_slice(const weir_indices *self, weir_view *view) {
-  if (self->count == 0 || weir_view_numel(view) == 0) return true;
-  const int64_t *shifts = weir_indices_shifts(self);
-  int64_t step = self->count > 1 ? shifts[1] - shifts[0] + 1 : 1;
-  for (int64_t i = 2; i < self->count; i++)
-    if (shifts[i] - shifts[i - 1] + 1 != step) return false;
-  if (step == 0) return false;
-  view->data = (char *)view->data + shifts[0] * view->strides[self->axis] * weir_width(view->dtype);
-  view->strides[self->axis] *= step;
-  return true;
+/* Keeps `count` positions of an axis, `step` apart, from `first` on. */
+static weir_view slice(const weir_view *view, int axis, int64_t first, int64_t count,
+                       int64_t step) {
+  weir_view part = *view;
+  part.data = (char *)view->data + first * view->strides[axis] * weir_width(view->dtype);
+  part.shape[axis] = count;
+  part.strides[axis] *= step;
+  return part;
 }
 
-/* The view keeps `self`, unless it is a slice. Its range, and so its order with other work, is that
- * of its hull. */
-static weir_status make_view(const weir_tensor *tensor, const weir_tensor *indices,
-                             weir_indices *self, weir_tensor **out) {
-  const weir_view *whole = &tensor->storage.view;
-  weir_view shaped = *whole, view;
-  shaped.shape[self->axis] = self->count;
-  WEIR_TRY(weir_view_init(&view, whole->dtype, whole->rank, shaped.shape, whole->strides));
-  view.data = whole->data;
-  if (self->count > 0) {
-    WEIR_TRY(weir_buffer_allocate(weir_cpu(), (size_t)self->count * sizeof(int64_t), NULL,
-                                  &self->shifts));
-    WEIR_TRY(read_indices(self, indices, whole->shape[self->axis]));
-  }
-  if (becomes_slice(self, &view)) return weir_tensor_alias(tensor, &view, out);
-  weir_view hull = weir_indices_hull(self, &view);
-  WEIR_TRY(weir_tensor_alias(tensor, &hull, out));
-  (*out)->storage.view = view;
-  (*out)->storage.indices = self;
+/* The hull of indexed storage is the slice from its least index to its greatest. */
+static weir_view hull_of(const weir_storage *storage) {
+  const weir_indices *indices = storage->indices;
+  if (!indices) return storage->view;
+  return slice(&storage->view, storage->indexed_axis, indices->low,
+               indices->high - indices->low + 1, 1);
+}
+
+/* Returns the distance between evenly spaced indices, or else 0. */
+static int64_t even_step(const weir_indices *indices) {
+  const int64_t *shifts = weir_indices_shifts(indices);
+  int64_t step = indices->count > 1 ? shifts[1] - shifts[0] + 1 : 1;
+  for (int64_t i = 2; i < indices->count; i++)
+    if (shifts[i] - shifts[i - 1] + 1 != step) return 0;
+  return step;
+}
+
+/* The view takes over `*indices` unless it can be a plain slice. */
+static weir_status make_view(const weir_tensor *tensor, const weir_view *view, int axis,
+                             weir_indices **indices, weir_tensor **out) {
+  if (!*indices || weir_view_numel(view) == 0) return weir_tensor_alias(tensor, view, out);
+  weir_storage chosen = {.indices = *indices, .indexed_axis = axis, .view = *view};
+  int64_t step = even_step(*indices), first = weir_indices_shifts(*indices)[0];
+  weir_view plain = step ? slice(view, axis, first, (*indices)->count, step) : hull_of(&chosen);
+  WEIR_TRY(weir_tensor_alias(tensor, &plain, out));
+  if (step) return WEIR_OK;
+  weir_storage *storage = &(*out)->storage; /* It keeps the hull's range and overlap with itself. */
+  storage->view = *view;
+  storage->indices = *indices;
+  storage->indexed_axis = axis;
+  *indices = NULL;
   return WEIR_OK;
 }
 
@@ -108,11 +88,38 @@ weir_status weir_tensor_take(const weir_tensor *tensor, int axis, const weir_ten
                              weir_tensor **out) {
   WEIR_NOT_NULL(out);
   WEIR_TRY(check_arguments(tensor, &axis, indices));
-  weir_indices *self = malloc(sizeof *self);
-  if (!self) return WEIR_OUT_OF_MEMORY("an indexed view");
-  *self = (weir_indices){axis, weir_tensor_numel(indices), .layout_hash = 1};
-  weir_status status = make_view(tensor, indices, self, out);
+  const weir_view *whole = &tensor->storage.view;
+  weir_view shaped = *whole, view;
+  int64_t count = shaped.shape[axis] = weir_tensor_numel(indices);
+  WEIR_TRY(weir_view_init(&view, whole->dtype, whole->rank, shaped.shape, whole->strides));
+  view.data = whole->data;
+  weir_indices *kept = NULL;
+  if (count > 0) WEIR_TRY(weir_indices_create(count, &kept));
+  weir_status status = kept ? read_indices(&kept, indices, whole->shape[axis]) : WEIR_OK;
+  if (status == WEIR_OK) status = make_view(tensor, &view, axis, &kept, out);
   if (status == WEIR_OK) (*out)->is_indexed = true;
-  if (status != WEIR_OK || (*out)->storage.indices != self) weir_indices_free(self);
+  weir_indices_release(kept);
   return status;
+}
+
+uint64_t weir_indexed_layout_hash(const weir_storage *storage) {
+  const weir_indices *indices = storage->indices;
+  /* Distinct indices that leave out no position write just what their hull does. */
+  if (indices->count == indices->high - indices->low + 1) return storage->layout_hash;
+  uint64_t stride =
+      (uint64_t)(storage->view.strides[storage->indexed_axis] * weir_width(storage->view.dtype));
+  uint64_t hull = weir_mix(storage->layout_hash + (storage->range.end - storage->range.begin));
+  return weir_mix(weir_mix(hull + stride) + indices->hash) | 1;
+}
+
+bool weir_indexed_storages_overlap(const weir_storage *a, const weir_storage *b) {
+  weir_view a_hull = hull_of(a), b_hull = hull_of(b);
+  if (!weir_views_overlap(&a_hull, &b_hull)) return false;
+  if (!a->indices || !b->indices || a->indexed_axis != b->indexed_axis ||
+      !weir_views_identical(&a->view, &b->view))
+    return true;
+  int64_t low = weir_min(a->indices->low, b->indices->low),
+          high = weir_max(a->indices->high, b->indices->high);
+  weir_view both = slice(&a->view, a->indexed_axis, low, high - low + 1, 1);
+  return weir_view_overlaps_itself(&both) || weir_indices_meet(a->indices, b->indices);
 }

@@ -33,6 +33,7 @@ static void describe(weir_storage *storage, const weir_view *view) {
   uintptr_t data = (uintptr_t)view->data;
   storage->view = *view;
   storage->indices = NULL;
+  storage->indexed_axis = 0;
   storage->range = (weir_range){data + (uintptr_t)begin, data + (uintptr_t)end};
   storage->layout_hash = weir_view_layout_hash(view);
   storage->overlaps_itself = storage->layout_hash != WEIR_DENSE && weir_view_overlaps_itself(view);
@@ -118,7 +119,7 @@ void weir_tensor_release(weir_tensor *tensor) {
   if (!tensor || --tensor->references > 0) return;
   if (tensor->mapping.count > 0) weir_buffer_unmap(&tensor->mapping, true);
   weir_buffer_release(tensor->storage.buffer);
-  weir_indices_free(tensor->storage.indices);
+  weir_indices_release(tensor->storage.indices);
   free(tensor);
 }
 
@@ -143,23 +144,23 @@ weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *na
                weir_shape_name(view->rank, view->shape).text,
                weir_shape_name(view->rank, view->strides).text);
   weir_indices *indices = tensor->storage.indices;
-  return indices ? weir_indices_check_distinct(indices, view, name) : WEIR_OK;
+  return indices ? weir_indices_check_distinct(indices, name) : WEIR_OK;
 }
 
 bool weir_storages_overlap(const weir_storage *a, const weir_storage *b) {
   if (!weir_ranges_meet(a->range, b->range)) return false;
   if (!a->indices && !b->indices) return weir_views_overlap(&a->view, &b->view);
-  return weir_indexed_views_overlap(&a->view, a->indices, &b->view, b->indices);
+  return weir_indexed_storages_overlap(a, b);
 }
 
 void weir_storages_loop(const weir_storage *dst, const weir_storage *src, weir_loop *loop) {
   weir_loop_describe(loop, (const weir_view *[]){&dst->view, &src->view}, 2);
   for (int k = 0; k < 2; k++) {
-    const weir_indices *indices = (k == WEIR_DST ? dst : src)->indices;
-    if (!indices) continue;
-    weir_axis *axis = &loop->axis[loop->rank - 1 - indices->axis];
+    const weir_storage *side = k == WEIR_DST ? dst : src;
+    if (!side->indices) continue;
+    weir_axis *axis = &loop->axis[loop->rank - 1 - side->indexed_axis];
     axis->entry_step[k] = 1;
-    loop->shifts[k] = (weir_shifts){weir_indices_shifts(indices), .unit = axis->stride[k]};
+    loop->shifts[k] = (weir_shifts){weir_indices_shifts(side->indices), .unit = axis->stride[k]};
   }
 }
 

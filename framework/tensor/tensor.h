@@ -14,7 +14,10 @@ typedef struct weir_storage {
   weir_range range;
   uint64_t layout_hash; /* see weir_access */
   bool overlaps_itself;
-  weir_indices *indices; /* If this is set, it chooses the positions along one axis of `view`. */
+  /* Along an indexed axis, `view` has the count of the indices as its size, but keeps the start and
+   * the stride of the tensor that it was taken from. It has at least one element. */
+  int indexed_axis;
+  weir_indices *indices; /* This is NULL if no axis is indexed. */
   weir_view view;
 } weir_storage;
 
@@ -49,8 +52,13 @@ weir_status weir_tensor_check_storage(const weir_tensor *tensor, const char *nam
 weir_status weir_tensor_check(const weir_tensor *tensor, const char *name);
 weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *name);
 
+/* This is what weir_access needs for a write to indexed storage, once that is known to be writable.
+ */
+uint64_t weir_indexed_layout_hash(const weir_storage *storage);
+
 static inline weir_access weir_storage_access(const weir_storage *storage, bool writes) {
-  uint64_t hash = storage->indices ? storage->indices->layout_hash : storage->layout_hash;
+  uint64_t hash =
+      storage->indices && writes ? weir_indexed_layout_hash(storage) : storage->layout_hash;
   return (weir_access){storage->buffer, storage->range, hash, .writes = writes};
 }
 
@@ -59,6 +67,10 @@ static inline weir_shape_text weir_tensor_shape_name(const weir_tensor *tensor) 
 }
 
 bool weir_storages_overlap(const weir_storage *a, const weir_storage *b);
+
+/* This is its part for when either is indexed. It is exact if both take from one layout along one
+ * axis. Otherwise an indexed one counts as the slice from its least index to its greatest. */
+bool weir_indexed_storages_overlap(const weir_storage *a, const weir_storage *b);
 
 /* Describes the copy between two storages of one shape, not yet simplified. */
 void weir_storages_loop(const weir_storage *dst, const weir_storage *src, weir_loop *loop);

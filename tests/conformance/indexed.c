@@ -46,7 +46,7 @@ Test(indexed, bad_indices_are_named) {
   weir_tensor *matrix = new_matrix(weir_cpu(), 8, 3, 1), *view = NULL, *huge;
   FAILS(take(matrix, 0, INDICES(0, 8), &view), WEIR_ERROR_INVALID, "index 8,", "position 1",
         "size 8");
-  FAILS(take(matrix, -1, INDICES(-4), &view), WEIR_ERROR_INVALID, "index -4,", "axis 1");
+  FAILS(take(matrix, -1, INDICES(-4), &view), WEIR_ERROR_INVALID, "index -4,", "size 3");
   FAILS(take(matrix, 0, INDICES(INT64_MIN), &view), WEIR_ERROR_INVALID, "-9223372036854775808");
   FAILS(take(matrix, 2, INDICES(0), &view), WEIR_ERROR_INVALID, "axis 2");
   OK(weir_tensor_wrap((uint64_t[]){UINT64_MAX}, WEIR_UINT64, SHAPE(1), NULL, weir_cpu(), NULL,
@@ -61,6 +61,28 @@ Test(indexed, bad_indices_are_named) {
   CHECK(!view);
   RELEASE(matrix, huge, floats, mask);
   CHECK(stats_of(weir_cpu()).in_use == 0);
+}
+
+Test(indexed, the_first_bad_index_of_a_long_list_is_named) {
+  enum { LONG = 300000 };
+  weir_tensor *vector = new_pattern(weir_cpu(), 7, 1), *view;
+  int64_t *values = checked_malloc(LONG * sizeof *values);
+  for (int64_t i = 0; i < LONG; i++) values[i] = i < 123456 ? i % 7 : i;
+  FAILS(take(vector, 0, LONG, values, &view), WEIR_ERROR_INVALID, "position 123456,");
+  free(values);
+  RELEASE(vector);
+}
+
+Test(indexed, live_views_share_indices_only_if_they_are_equal_and_in_range) {
+  weir_tensor *square = new_matrix(weir_cpu(), 8, 8, 1), *fewer = new_slice(square, 0, 0, 7, 1);
+  weir_tensor *rows = new_rows(square, SHUFFLE), *columns, *refused;
+  size_t in_use = stats_of(weir_cpu()).in_use;
+  OK(take(square, 1, SHUFFLE, &columns));
+  CHECK(stats_of(weir_cpu()).in_use == in_use && explain(rows, columns).temporary_bytes == 64);
+  FAILS(take(fewer, 0, SHUFFLE, &refused), WEIR_ERROR_INVALID, "index 7,");
+  weir_tensor *almost = new_rows(square, INDICES(5, 0, 7, 2, 4, 1, 6, 6));
+  FAILS(copy_in_place(almost, square, NULL), WEIR_ERROR_INVALID, "index 6 ");
+  RELEASE(square, fewer, rows, columns, almost);
 }
 
 Test(indexed, only_a_copy_takes_one) {

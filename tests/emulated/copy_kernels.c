@@ -267,7 +267,7 @@ Test(cuda_kernels, huge_copies_are_cut_into_parts) {
 static uint64_t listed_steps;
 
 static weir_status count_steps(const weir_launch *call) {
-  const WEIR_LIST_ARGS(WEIR_LONG_LIST) *list = call->argument;
+  const WEIR_LIST_ARGS(WEIR_SHORT_LIST) *list = call->argument;
   for (int i = 0; i < list->count; i++) {
     cr_assert_leq(list->items[i].count, INT32_MAX / 2);
     listed_steps += list->items[i].count;
@@ -339,7 +339,7 @@ Test(cuda_kernels, lists_of_any_layouts) {
 
 Test(cuda_kernels, lists_mix_indexed_and_plain_copies) {
   family any = {.elements = 6000, .grain = 1, .permuted = true, .sliced = true, .indexed = true};
-  cr_assert_leq(check_list(400, any, -1), 16);
+  cr_assert_leq(check_list(400, any, -1), 40);
   for (int pinned = 0; pinned < 2; pinned++) check_list(100 + pinned, any, pinned);
   cr_assert_gt(launches[WEIR_KERNEL_INDEXED_LIST], 0);
 }

@@ -92,7 +92,7 @@ static void run_block(const weir_launch *launch) {
   else if (launch->kernel == weir_cuda_kernels[WEIR_KERNEL_SHORT_LIST])
     weir_copy_short_list(*(const short_list *)launch->argument);
   else if (launch->kernel == weir_cuda_kernels[WEIR_KERNEL_INDEXED_LIST])
-    weir_copy_indexed_list(*(const long_list *)launch->argument);
+    weir_copy_indexed_list(*(const short_list *)launch->argument);
   else
     weir_copy_long_list(*(const long_list *)launch->argument);
 }

@@ -43,7 +43,8 @@ WEIR_INLINE void move_short_rows(const row_list *list, size_t bytes) {
   }
 }
 
-static void prefetch_row(const row_list *list, int row) {
+/* If this weren't inlined, GCC would find that it has no effect, and drop the call. */
+WEIR_INLINE void prefetch_row(const row_list *list, int row) {
   bool reads_dst = list->stores == WEIR_STORES_CACHED && list->loop->shifts[WEIR_DST].table;
   for (int k = reads_dst ? WEIR_DST : WEIR_SRC; k <= WEIR_SRC; k++) {
     int64_t lead = (int64_t)((uintptr_t)list->at[k][row] % WEIR_CACHE_LINE);

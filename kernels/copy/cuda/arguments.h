@@ -137,7 +137,7 @@ typedef struct weir_lookup {
   const int64_t *table; /* This is in device memory, or is NULL for a plain side. */
   int64_t unit;
   weir_divisor inner, size; /* These count the steps inside the indexed axis, and along it. */
-  int entry_step;
+  int64_t entry_step;
 } weir_lookup;
 
 /* An item is one copy in a list. */

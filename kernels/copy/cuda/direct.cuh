@@ -29,7 +29,7 @@ DEVICE int64_t shift_of(const weir_lookup *lookups, int side, uint32_t index) {
   if (!lookups || !lookups[side].table) return 0;
   const weir_lookup &lookup = lookups[side];
   take_digit(index, lookup.inner);
-  return lookup.table[(int)take_digit(index, lookup.size) * lookup.entry_step];
+  return lookup.table[(int)take_digit(index, lookup.size) * (int)lookup.entry_step];
 }
 
 DEVICE int64_t unit_of(plain, int) { return 0; }

@@ -8,14 +8,13 @@
 
 /* The walks of a list take at most the room of this many items. */
 enum { WALK_ROOM = 256 };
-enum { LOOKUP_ROOM = (2 * sizeof(weir_lookup) + sizeof(weir_item) - 1) / sizeof(weir_item) };
 
 typedef struct list {
   const weir_launch_target *target;
   int pinned;
   int64_t link_bytes;
-  bool is_indexed;          /* Some item has lookups. */
-  int last_walk, walks_end; /* These count items' room too. */
+  bool is_indexed;                        /* Some item has lookups. */
+  int last_walk, last_lookups, walks_end; /* These count items' room too. */
   weir_item walks[WALK_ROOM];
   WEIR_LIST_ARGS(WEIR_LONG_LIST) args;
 } list;
@@ -26,7 +25,7 @@ _Static_assert(sizeof(WEIR_LIST_ARGS(WEIR_LONG_LIST)) <= 32764, "newer GPUs take
 static void clear(list *self) {
   self->link_bytes = 0;
   self->is_indexed = false;
-  self->last_walk = self->walks_end = self->args.count = 0;
+  self->last_walk = self->last_lookups = self->walks_end = self->args.count = 0;
   self->args.blocks = 0;
 }
 
@@ -34,7 +33,9 @@ static weir_status flush(list *self) {
   int count = self->args.count;
   if (count == 0) return WEIR_OK;
   int64_t blocks = self->args.blocks;
-  if (self->link_bytes > LINK_BYTES) blocks = weir_ceil_div(blocks * LINK_BYTES, self->link_bytes);
+  /* A block that looks up shifts has its reads on their way for only part of the time. */
+  int64_t enough = self->is_indexed && self->pinned == WEIR_SRC ? 2 * LINK_BYTES : LINK_BYTES;
+  if (self->link_bytes > enough) blocks = weir_ceil_div(blocks * enough, self->link_bytes);
   self->args.launched = (uint32_t)blocks;
   memcpy(&self->args.items[count], self->walks, (size_t)self->walks_end * sizeof(weir_item));
   bool is_short = count + self->walks_end <= WEIR_SHORT_LIST;
@@ -46,26 +47,24 @@ static weir_status flush(list *self) {
   return status;
 }
 
-static int room_for_walk(int rank) {
-  return (int)weir_ceil_div((int64_t)weir_walk_bytes(rank), sizeof(weir_item));
-}
+static int room_for(size_t bytes) { return (int)weir_ceil_div((int64_t)bytes, sizeof(weir_item)); }
 
-/* Neighbouring items often have the same walk, and then share it. */
-static int keep_walk(list *self, const weir_walk *walk) {
-  size_t bytes = weir_walk_bytes(walk->rank);
-  int room = room_for_walk(walk->rank);
-  if (self->last_walk + room <= self->walks_end &&
-      memcmp((const char *)&self->walks[self->last_walk], (const char *)walk, bytes) == 0)
-    return self->last_walk;
-  self->last_walk = self->walks_end;
+/* Neighbouring items often have the same walk or lookups, and then share those at `last`. */
+static int keep(list *self, int *last, const void *data, size_t bytes) {
+  int room = room_for(bytes);
+  if (*last + room <= self->walks_end &&
+      memcmp((const char *)&self->walks[*last], data, bytes) == 0)
+    return *last;
+  *last = self->walks_end;
   self->walks_end += room;
-  memcpy(&self->walks[self->last_walk], walk, bytes);
-  return self->last_walk;
+  memcpy(&self->walks[*last], data, bytes);
+  return *last;
 }
 
 static int keep_lookups(list *self, const weir_loop *loop, const weir_cuda_layout *layout,
                         int64_t steps) {
-  weir_lookup lookups[2] = {{0}};
+  weir_lookup lookups[2];
+  memset(lookups, 0, sizeof lookups);
   for (const weir_axis *axis = layout->axis + layout->rank; axis-- > layout->axis;) {
     steps = weir_max(steps / axis->size, 1); /* These are the steps inside this axis. */
     for (int k = 0; k < 2; k++)
@@ -74,10 +73,8 @@ static int keep_lookups(list *self, const weir_loop *loop, const weir_cuda_layou
             (weir_lookup){weir_shifts_on_gpu(&loop->shifts[k]), loop->shifts[k].unit,
                           weir_divisor_of(steps), weir_divisor_of(axis->size), axis->entry_step[k]};
   }
-  memcpy(&self->walks[self->walks_end], lookups, sizeof lookups);
   self->is_indexed = true;
-  self->walks_end += LOOKUP_ROOM;
-  return self->walks_end - LOOKUP_ROOM;
+  return keep(self, &self->last_lookups, lookups, sizeof lookups);
 }
 
 /* Tells whether a copy is one run of bytes, which a walk could move only in narrow units. */
@@ -119,15 +116,16 @@ static weir_status add(list *self, const weir_loop *loop) {
   if ((is_run ? bytes : count) > INT32_MAX || (!is_run && !is_indexed && needs_tiles(&layout)))
     return weir_cuda_copy(self->target, loop, self->pinned);
 
-  int walks_end = self->walks_end + room_for_walk(layout.rank) + (is_indexed ? LOOKUP_ROOM : 0);
-  if (walks_end > WALK_ROOM || self->args.count + walks_end >= weir_cuda_longest_list)
-    WEIR_TRY(flush(self));
+  int walks_end = self->walks_end + room_for(weir_walk_bytes(layout.rank)) +
+                  (is_indexed ? room_for(2 * sizeof(weir_lookup)) : 0);
+  int capacity = is_indexed || self->is_indexed ? WEIR_SHORT_LIST : weir_cuda_longest_list;
+  if (walks_end > WALK_ROOM || self->args.count + walks_end >= capacity) WEIR_TRY(flush(self));
   weir_item *item = &self->args.items[self->args.count++];
   *item = (weir_item){{layout.data[0], layout.data[1]}, self->args.blocks, (uint32_t)bytes, -1, -1};
   if (!is_run) {
     weir_walk walk;
     item->count = weir_cuda_walk(&layout, &walk);
-    item->walk = keep_walk(self, &walk);
+    item->walk = keep(self, &self->last_walk, &walk, weir_walk_bytes(walk.rank));
   }
   if (is_indexed) item->lookups = keep_lookups(self, loop, &layout, item->count);
   self->args.blocks +=

@@ -79,4 +79,4 @@ typedef WEIR_LIST_ARGS(longest_list) long_list;
 
 KERNEL(weir_copy_short_list, short_list) { run_list<false>(args); }
 KERNEL(weir_copy_long_list, long_list) { run_list<false>(args); }
-WIDE_KERNEL(weir_copy_indexed_list, long_list) { run_list<true>(args); }
+WIDE_KERNEL(weir_copy_indexed_list, short_list) { run_list<true>(args); }
