@@ -82,6 +82,7 @@ want_test_tools() {
   install_wanted # the probes below need these
   want python3-dev has_python_headers
   want libcriterion-dev pkg-config --exists criterion
+  want libjansson-dev pkg-config --exists jansson
   want libopenblas0 python3 -c 'import ctypes; ctypes.CDLL("libopenblas.so.0")'
 }
 
@@ -118,6 +119,7 @@ configure() {
   shift
   printf '1.0.1\n%s\n' "$("$meson" --version)" | sort -CV || use_newest_meson
   recipe="$dir $* $("$meson" --version) ${CC:-} $(find_nvcc)"
+  recipe+=" $(pkg-config --modversion jansson 2>/dev/null || true)" # the GPT-2 example's library
   [[ $(cat "$dir/recipe" 2>/dev/null) != "$recipe" ]] || return 0
   rm -rf "$dir"
   "$meson" setup "$dir" "$root" "$@" >&2
@@ -162,9 +164,10 @@ assert numpy.lib.NumpyVersion(numpy.__version__) >= "2.2.5"' 2>/dev/null && retu
   pytest_python=$root/build/pytest/bin/python
 }
 
-# Tests a build's Python package and the benchmark scripts, after choose_pytest.
+# Tests a build's Python package, GPT-2 example and benchmark scripts, after choose_pytest.
 check_python() {
-  PYTHONPATH=$1/python "$pytest_python" -m pytest -q "$root/tests/python" "$root/tests/bench"
+  WEIR_GPT2=$1/examples/gpt2/gpt2 PYTHONPATH=$1/python \
+    "$pytest_python" -m pytest -q "$root/tests/python" "$root/tests/bench"
 }
 
 # sources PATTERN...: the project's files that match, relative to the root and ended by NULs.

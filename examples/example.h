@@ -15,6 +15,10 @@ static inline void check(weir_status status) {
   exit(EXIT_FAILURE);
 }
 
+/* Exits with a message, given as to printf, unless the condition holds. */
+#define require(condition, ...)                                                                    \
+  ((condition) ? (void)0 : (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), exit(EXIT_FAILURE)))
+
 /* Exits if there is no such place: as skipped, or as failed if WEIR_REQUIRE_GPU is 1. */
 static inline weir_place need_place(const char *name) {
   weir_place place;

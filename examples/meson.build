@@ -32,3 +32,5 @@ if have_cuda
       suite: 'examples', timeout: 120)
   endif
 endif
+
+subdir('gpt2')
