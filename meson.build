@@ -40,7 +40,7 @@ weir_lib = library('weir',
   dependencies: [system_deps, cuda_dep],
   link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
   link_depends: exports,
-  version: meson.project_version(),
+  soversion: 1,
   install: true,
 )
 weir_dep = declare_dependency(link_with: weir_lib, include_directories: public_includes)

@@ -10,7 +10,7 @@ static bool map(weir_tensor *view, void **data, bool *read_only) {
 }
 
 static PyObject *type_string(PyObject *numpy, weir_dtype dtype) {
-  if (dtype == WEIR_BFLOAT16 || dtype == WEIR_FLOAT8_E4M3FN || dtype == WEIR_FLOAT8_E5M2)
+  if (dtype == WEIR_BFLOAT16 || (dtype >= WEIR_FLOAT8_E4M3FN && weir_dtype_size(dtype) == 1))
     return none_if(succeeded(weir_fail(WEIR_ERROR_UNSUPPORTED,
                                        "NumPy has no dtype %s: copy into an array of ml_dtypes, "
                                        "or bitcast the tensor to integers",

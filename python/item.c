@@ -5,7 +5,7 @@
 static weir_dtype widest(weir_dtype dtype) {
   if (dtype >= WEIR_INT8 && dtype <= WEIR_UINT32) return WEIR_INT64;
   if (dtype >= WEIR_FLOAT16 && dtype <= WEIR_FLOAT8_E5M2) return WEIR_FLOAT64;
-  return dtype == WEIR_DTYPE_NONE ? WEIR_FLOAT64 : dtype;
+  return dtype == WEIR_DTYPE_NONE || dtype > WEIR_COMPLEX128 ? WEIR_FLOAT64 : dtype;
 }
 
 static PyObject *read_item(const tensor_object *self, weir_context *ctx) {

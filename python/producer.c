@@ -36,6 +36,10 @@ weir_dtype dtype_from_dlpack(int code, int bits) {
       [DL_BOOL] = {WEIR_BOOL},
       [DL_FLOAT8_E4M3FN] = {WEIR_FLOAT8_E4M3FN},
       [DL_FLOAT8_E5M2] = {WEIR_FLOAT8_E5M2},
+      [DL_FLOAT8_E4M3FNUZ] = {WEIR_FLOAT8_E4M3FNUZ},
+      [DL_FLOAT8_E5M2FNUZ] = {WEIR_FLOAT8_E5M2FNUZ},
+      [DL_FLOAT8_E8M0FNU] = {WEIR_FLOAT8_E8M0FNU},
+      [DL_FLOAT4_E2M1FN] = {WEIR_FLOAT4_E2M1FN_X2},
   };
   if (code >= 0 && (size_t)code < sizeof dtypes / sizeof *dtypes)
     for (int i = 0; i < 5; i++)

@@ -88,7 +88,9 @@ bool torch_describe(PyObject *tensor, const dl_exchange *table, array_layout *ou
     PyErr_Clear();
     return false;
   }
-  out->dtype = given.lanes == 1 ? dtype_from_dlpack(given.code, given.bits) : WEIR_DTYPE_NONE;
+  out->dtype = given.lanes == (given.code == DL_FLOAT4_E2M1FN ? 2 : 1)
+                   ? dtype_from_dlpack(given.code, given.bits * given.lanes)
+                   : WEIR_DTYPE_NONE;
   if (out->dtype == WEIR_DTYPE_NONE || given.ndim > WEIR_MAX_RANK ||
       (given.device_type != DL_CPU && given.device_type != DL_CUDA))
     return false;

@@ -35,6 +35,14 @@ static const format formats[WEIR_DTYPE_COUNT] = {
     [WEIR_FLOAT8_E5M2] = {FLOAT, 8, 2, 15, 0x7c},
     [WEIR_COMPLEX64] = {.kind = OPAQUE, .bits = 64},
     [WEIR_COMPLEX128] = {.kind = OPAQUE, .bits = 128},
+    [WEIR_FLOAT8_E3M4] = {.kind = OPAQUE, .bits = 8},
+    [WEIR_FLOAT8_E4M3] = {.kind = OPAQUE, .bits = 8},
+    [WEIR_FLOAT8_E4M3B11FNUZ] = {.kind = OPAQUE, .bits = 8},
+    [WEIR_FLOAT8_E4M3FNUZ] = {.kind = OPAQUE, .bits = 8},
+    [WEIR_FLOAT8_E5M2FNUZ] = {.kind = OPAQUE, .bits = 8},
+    [WEIR_FLOAT8_E8M0FNU] = {.kind = OPAQUE, .bits = 8},
+    [WEIR_FLOAT4_E2M1FN] = {.kind = OPAQUE, .bits = 8},
+    [WEIR_FLOAT4_E2M1FN_X2] = {.kind = OPAQUE, .bits = 8},
 };
 
 static inline uint64_t low_bits(uint64_t bits, int count) {

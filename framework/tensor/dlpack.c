@@ -25,7 +25,24 @@ static const uint8_t codes[WEIR_DTYPE_COUNT] = {
     [WEIR_FLOAT8_E5M2] = WEIR_DL_FLOAT8_E5M2,
     [WEIR_COMPLEX64] = WEIR_DL_COMPLEX,
     [WEIR_COMPLEX128] = WEIR_DL_COMPLEX,
+    [WEIR_FLOAT8_E3M4] = WEIR_DL_FLOAT8_E3M4,
+    [WEIR_FLOAT8_E4M3] = WEIR_DL_FLOAT8_E4M3,
+    [WEIR_FLOAT8_E4M3B11FNUZ] = WEIR_DL_FLOAT8_E4M3B11FNUZ,
+    [WEIR_FLOAT8_E4M3FNUZ] = WEIR_DL_FLOAT8_E4M3FNUZ,
+    [WEIR_FLOAT8_E5M2FNUZ] = WEIR_DL_FLOAT8_E5M2FNUZ,
+    [WEIR_FLOAT8_E8M0FNU] = WEIR_DL_FLOAT8_E8M0FNU,
+    [WEIR_FLOAT4_E2M1FN] = WEIR_DL_FLOAT4_E2M1FN,
+    [WEIR_FLOAT4_E2M1FN_X2] = WEIR_DL_FLOAT4_E2M1FN,
 };
+
+static uint8_t bits_of(weir_dtype dtype) {
+  return codes[dtype] == WEIR_DL_FLOAT4_E2M1FN ? 4 : (uint8_t)(8 * weir_width(dtype));
+}
+
+static uint16_t lanes_of(weir_dtype dtype) { return dtype == WEIR_FLOAT4_E2M1FN_X2 ? 2 : 1; }
+
+/* DLPack packs values of under a byte, unless a flag says that each has a byte to itself. */
+static bool is_padded(weir_dtype dtype) { return dtype == WEIR_FLOAT4_E2M1FN; }
 
 static const int32_t device_types[] = {
     [WEIR_PLACE_CPU] = WEIR_DL_CPU,
@@ -57,11 +74,12 @@ static void describe(exported *self) {
   memcpy(self->shape, view->shape, sizeof self->shape);
   memcpy(self->strides, view->strides, sizeof self->strides);
   weir_dl_tensor tensor = {
-      view->data,   device_types[place.kind], place.device, view->rank, .lanes = 1, self->shape,
-      self->strides};
-  tensor.code = codes[view->dtype];
-  tensor.bits = (uint8_t)(8 * weir_dtype_size(view->dtype));
-  uint64_t flags = self->view->read_only ? WEIR_DL_READ_ONLY : 0;
+      view->data,         device_types[place.kind], place.device,          view->rank,
+      codes[view->dtype], bits_of(view->dtype),     lanes_of(view->dtype), self->shape,
+      self->strides, .byte_offset = 0};
+  if (weir_view_numel(view) == 0) tensor.data = NULL; /* DLPack asks for this. */
+  uint64_t flags = (self->view->read_only ? WEIR_DL_READ_ONLY : 0) |
+                   (is_padded(view->dtype) ? WEIR_DL_PADDED : 0);
   self->versioned =
       (weir_dl_versioned){WEIR_DL_MAJOR, WEIR_DL_MINOR, self, delete_versioned, flags, tensor};
   self->legacy = (weir_dl_legacy){tensor, self, delete_legacy};
@@ -76,9 +94,10 @@ static weir_status begin_export(const weir_tensor *tensor, const weir_share_opti
                "an export can't be exclusive, since its consumer touches the memory");
   WEIR_REQUIRE(!terms.deleter && !terms.owner_waits, "an export takes no deleter or owner");
   bool read_only = terms.read_only || tensor->read_only;
-  if (read_only && is_legacy)
+  if (is_legacy && (read_only || is_padded(tensor->storage.view.dtype)))
     return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
-                     "a read-only tensor needs DLPack 1.0 or later, which can mark it so");
+                     "a %s tensor needs DLPack 1.0 or later, which can mark it so",
+                     read_only ? "read-only" : "padded float4");
   WEIR_TRY(weir_capture_refuse("an export"));
   exported *self = calloc(1, sizeof *self);
   if (!self) return WEIR_OUT_OF_MEMORY("an export");
@@ -115,10 +134,15 @@ weir_status weir_tensor_to_dlpack_legacy(const weir_tensor *tensor,
   return WEIR_OK;
 }
 
-static weir_status read_dtype(const weir_dl_tensor *tensor, weir_dtype *out) {
-  for (int dtype = WEIR_BOOL; dtype < WEIR_DTYPE_COUNT && tensor->lanes == 1; dtype++)
-    if (codes[dtype] == tensor->code && 8 * weir_dtype_size((weir_dtype)dtype) == tensor->bits) {
-      *out = (weir_dtype)dtype;
+static weir_status read_dtype(const weir_dl_tensor *tensor, uint64_t flags, weir_dtype *out) {
+  for (weir_dtype dtype = WEIR_BOOL; dtype < WEIR_DTYPE_COUNT; dtype++)
+    if (codes[dtype] == tensor->code && bits_of(dtype) == tensor->bits &&
+        lanes_of(dtype) == tensor->lanes) {
+      if (is_padded(dtype) && !(flags & WEIR_DL_PADDED))
+        return WEIR_FAIL(
+            WEIR_ERROR_UNSUPPORTED,
+            "weir can't address half a byte: pass packed float4 as pairs (2 lanes), or as uint8");
+      *out = dtype;
       return WEIR_OK;
     }
   return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
@@ -141,7 +165,7 @@ static weir_status read_place(const weir_dl_tensor *tensor, weir_place *out) {
 typedef struct imported {
   const weir_dl_tensor *tensor;
   const exported *own;
-  bool read_only;
+  uint64_t flags;
   void (*deleter)(void *managed);
   void *managed;
 } imported;
@@ -153,11 +177,11 @@ static weir_status make_tensor(const imported *self, const weir_share_options *o
   weir_dtype dtype;
   weir_place place;
   weir_share_options terms;
-  WEIR_TRY(read_dtype(tensor, &dtype));
+  WEIR_TRY(read_dtype(tensor, self->flags, &dtype));
   WEIR_TRY(read_place(tensor, &place));
   WEIR_TRY(weir_share_options_read(options, place, &terms));
   WEIR_REQUIRE(!terms.deleter, "an import takes no deleter: the DLPack tensor has its own");
-  terms.read_only |= self->read_only;
+  terms.read_only |= (self->flags & WEIR_DL_READ_ONLY) != 0;
   if (self->own) {
     WEIR_TRY(weir_tensor_alias(self->own->view, &self->own->view->storage.view, out));
     (*out)->read_only |= terms.read_only;
@@ -202,7 +226,7 @@ weir_status weir_tensor_from_dlpack(struct DLManagedTensorVersioned *managed,
                                        "DLPack version %" PRIu32 " is unknown: weir reads 1.x",
                                        given->major));
   self.own = given->deleter == delete_versioned ? given->manager_ctx : NULL;
-  self.read_only = given->flags & WEIR_DL_READ_ONLY;
+  self.flags = given->flags;
   return end_import(&self, make_tensor(&self, options, out));
 }
 

@@ -4,11 +4,31 @@
 enum { NAMES = 4 };
 
 const uint8_t weir_dtype_widths[WEIR_DTYPE_COUNT] = {
-    [WEIR_BOOL] = 1,        [WEIR_INT8] = 1,          [WEIR_INT16] = 2,       [WEIR_INT32] = 4,
-    [WEIR_INT64] = 8,       [WEIR_UINT8] = 1,         [WEIR_UINT16] = 2,      [WEIR_UINT32] = 4,
-    [WEIR_UINT64] = 8,      [WEIR_FLOAT16] = 2,       [WEIR_BFLOAT16] = 2,    [WEIR_FLOAT32] = 4,
-    [WEIR_FLOAT64] = 8,     [WEIR_FLOAT8_E4M3FN] = 1, [WEIR_FLOAT8_E5M2] = 1, [WEIR_COMPLEX64] = 8,
+    [WEIR_BOOL] = 1,
+    [WEIR_INT8] = 1,
+    [WEIR_INT16] = 2,
+    [WEIR_INT32] = 4,
+    [WEIR_INT64] = 8,
+    [WEIR_UINT8] = 1,
+    [WEIR_UINT16] = 2,
+    [WEIR_UINT32] = 4,
+    [WEIR_UINT64] = 8,
+    [WEIR_FLOAT16] = 2,
+    [WEIR_BFLOAT16] = 2,
+    [WEIR_FLOAT32] = 4,
+    [WEIR_FLOAT64] = 8,
+    [WEIR_FLOAT8_E4M3FN] = 1,
+    [WEIR_FLOAT8_E5M2] = 1,
+    [WEIR_COMPLEX64] = 8,
     [WEIR_COMPLEX128] = 16,
+    [WEIR_FLOAT8_E3M4] = 1,
+    [WEIR_FLOAT8_E4M3] = 1,
+    [WEIR_FLOAT8_E4M3B11FNUZ] = 1,
+    [WEIR_FLOAT8_E4M3FNUZ] = 1,
+    [WEIR_FLOAT8_E5M2FNUZ] = 1,
+    [WEIR_FLOAT8_E8M0FNU] = 1,
+    [WEIR_FLOAT4_E2M1FN] = 1,
+    [WEIR_FLOAT4_E2M1FN_X2] = 1,
 };
 
 static const char *const names[WEIR_DTYPE_COUNT][NAMES] = {
@@ -30,6 +50,14 @@ static const char *const names[WEIR_DTYPE_COUNT][NAMES] = {
     [WEIR_FLOAT8_E5M2] = {"float8_e5m2", "e5m2", "f8_e5m2"},
     [WEIR_COMPLEX64] = {"complex64", "c64"},
     [WEIR_COMPLEX128] = {"complex128", "c128"},
+    [WEIR_FLOAT8_E3M4] = {"float8_e3m4", "e3m4"},
+    [WEIR_FLOAT8_E4M3] = {"float8_e4m3"},
+    [WEIR_FLOAT8_E4M3B11FNUZ] = {"float8_e4m3b11fnuz", "e4m3b11fnuz"},
+    [WEIR_FLOAT8_E4M3FNUZ] = {"float8_e4m3fnuz", "e4m3fnuz"},
+    [WEIR_FLOAT8_E5M2FNUZ] = {"float8_e5m2fnuz", "e5m2fnuz"},
+    [WEIR_FLOAT8_E8M0FNU] = {"float8_e8m0fnu", "e8m0fnu", "e8m0", "f8_e8m0"},
+    [WEIR_FLOAT4_E2M1FN] = {"float4_e2m1fn"},
+    [WEIR_FLOAT4_E2M1FN_X2] = {"float4_e2m1fn_x2"},
 };
 
 size_t weir_dtype_size(weir_dtype dtype) {
@@ -43,7 +71,7 @@ const char *weir_dtype_name(weir_dtype dtype) {
 weir_status weir_dtype_parse(const char *text, weir_dtype *out) {
   WEIR_NOT_NULL(text);
   WEIR_NOT_NULL(out);
-  char word[16];
+  char word[24];
   if (!weir_fold(text, word, sizeof word)) word[0] = '\0';
   for (int dtype = WEIR_BOOL; dtype < WEIR_DTYPE_COUNT; dtype++)
     for (int i = 0; i < NAMES && names[dtype][i]; i++)
@@ -56,6 +84,7 @@ weir_status weir_dtype_parse(const char *text, weir_dtype *out) {
   return WEIR_FAIL(
       WEIR_ERROR_INVALID,
       "unknown dtype \"%.64s\": use bool, int8 to int64, uint8 to uint64, float16, "
-      "bfloat16, float32, float64, float8_e4m3fn, float8_e5m2, complex64 or complex128",
+      "bfloat16, float32, float64, complex64, complex128, a float8 type such as float8_e4m3fn, "
+      "or float4_e2m1fn_x2",
       text);
 }

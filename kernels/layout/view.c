@@ -12,9 +12,9 @@ weir_status weir_dtype_check(weir_dtype dtype) {
 
 weir_status weir_conversion_check(weir_dtype from, weir_dtype to) {
   if (from == to || (from < WEIR_COMPLEX64 && to < WEIR_COMPLEX64)) return WEIR_OK;
-  return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
-                   "no conversion from %s to %s: complex types are moved but not converted",
-                   weir_dtype_name(from), weir_dtype_name(to));
+  return WEIR_FAIL(
+      WEIR_ERROR_UNSUPPORTED, "no conversion from %s to %s: %s is moved but not converted",
+      weir_dtype_name(from), weir_dtype_name(to), weir_dtype_name(from > to ? from : to));
 }
 
 weir_shape_text weir_shape_name(int rank, const int64_t *shape) {

@@ -163,10 +163,13 @@ Test(conversions, the_reference_gives_known_values) {
   }
 }
 
-TestOnCpuAndGpu(conversions, complex_values_are_not_converted) {
+TestOnCpuAndGpu(conversions, types_that_are_only_moved_are_not_converted) {
   static const weir_dtype pairs[][2] = {{WEIR_COMPLEX64, WEIR_FLOAT32},
                                         {WEIR_FLOAT64, WEIR_COMPLEX128},
-                                        {WEIR_COMPLEX128, WEIR_COMPLEX64}};
+                                        {WEIR_COMPLEX128, WEIR_COMPLEX64},
+                                        {WEIR_FLOAT32, WEIR_FLOAT8_E8M0FNU},
+                                        {WEIR_FLOAT8_E4M3FNUZ, WEIR_FLOAT8_E4M3FN},
+                                        {WEIR_FLOAT4_E2M1FN_X2, WEIR_UINT8}};
   for (int i = 0; i < COUNT(pairs); i++) {
     weir_tensor *dst = new_tensor(pairs[i][0], place, SHAPE(9));
     weir_tensor *src = new_tensor(pairs[i][1], weir_cpu(), SHAPE(9));

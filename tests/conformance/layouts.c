@@ -27,6 +27,9 @@ typedef struct buffer {
   int64_t bytes;
 } buffer;
 
+#define ALL_AXES                                                                                   \
+  { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 }
+
 static int64_t element_size(const layout *of) { return (int64_t)weir_dtype_size(of->view.dtype); }
 
 static void shuffle(rng *random, int *items, int count) {
@@ -41,13 +44,15 @@ static void shuffle(rng *random, int *items, int count) {
 static weir_view random_shape(rng *random, int64_t elements) {
   static const int64_t usual[] = {1, 1, 2, 3, 3, 4, 8, 16, 31, 32, 33, 64, 128, 257};
   bool large = elements >= LARGE;
-  weir_view view = {.rank = (int)rng_between(random, large, rng_chance(random, 80) ? 4 : 8)};
+  weir_view view = {
+      .rank = (int)rng_between(random, large, rng_chance(random, 80) ? 4 : WEIR_MAX_RANK)};
   int64_t left = large ? elements : 1 + (elements >> rng_between(random, 0, 8));
-  int order[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  int order[] = ALL_AXES;
   shuffle(random, order, view.rank);
   for (int i = 0; i < view.rank; i++) {
     int64_t size = rng_chance(random, 70) ? usual[rng_between(random, 0, COUNT(usual) - 1)]
                                           : rng_between(random, 1, large ? 2000 : 100);
+    if (view.rank > 8) size = 2 + size % 2; /* Otherwise few axes would be longer than 1. */
     if (size > left || (i == view.rank - 1 && (large || rng_chance(random, 50)))) size = left;
     view.shape[order[i]] = size;
     left /= size;
@@ -59,7 +64,7 @@ static weir_view random_shape(rng *random, int64_t elements) {
 static layout random_layout(rng *random, weir_view shape, weir_dtype dtype, bool is_source) {
   layout made = {.view = shape, .span = 1};
   made.view.dtype = dtype;
-  int order[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  int order[] = ALL_AXES;
   if (rng_chance(random, 50)) shuffle(random, order, shape.rank);
   int oddity = rng_chance(random, 40) ? 0 : 20;
   int64_t next = 1, growth = 1;
@@ -86,7 +91,7 @@ static void random_dtypes(rng *random, weir_dtype *to, weir_dtype *from) {
       {WEIR_FLOAT32, WEIR_FLOAT16}, {WEIR_FLOAT32, WEIR_BFLOAT16}, {WEIR_FLOAT32, WEIR_FLOAT64},
       {WEIR_UINT8, WEIR_FLOAT16},   {WEIR_UINT8, WEIR_FLOAT32},    {WEIR_INT64, WEIR_INT32}};
   if (rng_chance(random, 40)) {
-    *to = *from = (weir_dtype)rng_between(random, WEIR_BOOL, WEIR_COMPLEX128);
+    *to = *from = (weir_dtype)rng_between(random, WEIR_BOOL, WEIR_FLOAT8_E3M4);
   } else if (rng_chance(random, 50)) {
     const weir_dtype *pair = common[rng_between(random, 0, COUNT(common) - 1)];
     bool reversed = rng_chance(random, 50);

@@ -153,11 +153,11 @@ Test(dlpack, pinned_and_device_tensors_cross_both_ways) {
 }
 
 Test(dlpack, every_dtype_has_the_code_of_the_specification) {
-  static const uint8_t codes[WEIR_DTYPE_COUNT] = {0, 6, 0, 0, 0, 0,  1,  1, 1,
-                                                  1, 2, 4, 2, 2, 10, 12, 5, 5};
+  static const uint8_t codes[WEIR_DTYPE_COUNT] = {0, 6, 0,  0,  0, 0, 1, 1, 1, 1,  2,  4,
+                                                  2, 2, 10, 12, 5, 5, 7, 8, 9, 11, 13, 14};
   producer *from = new_producer(weir_cpu(), 1);
   from->shape[0] = 4;
-  for (weir_dtype dtype = WEIR_BOOL; dtype < WEIR_DTYPE_COUNT; dtype++) {
+  for (weir_dtype dtype = WEIR_BOOL; dtype < WEIR_FLOAT4_E2M1FN; dtype++) {
     describe_case("%s", weir_dtype_name(dtype));
     from->tensor.code = codes[dtype];
     from->tensor.bits = (uint8_t)(8 * weir_dtype_size(dtype));
@@ -175,13 +175,41 @@ Test(dlpack, every_dtype_has_the_code_of_the_specification) {
   free_producer(from);
 }
 
+Test(dlpack, float4_is_a_pair_in_a_byte_or_else_marked_as_padded) {
+  weir_tensor *pairs = new_tensor(WEIR_FLOAT4_E2M1FN_X2, weir_cpu(), SHAPE(4)), *padded, *back;
+  OK(weir_tensor_bitcast(pairs, WEIR_FLOAT4_E2M1FN, &padded));
+  for (int lanes = 1; lanes <= 2; lanes++) {
+    struct DLManagedTensorVersioned *managed;
+    OK(weir_tensor_to_dlpack(lanes == 2 ? pairs : padded, NULL, &managed));
+    const weir_dl_versioned *seen = (const weir_dl_versioned *)managed;
+    CHECK(seen->dl_tensor.code == 17 && seen->dl_tensor.bits == 4);
+    CHECK(seen->dl_tensor.lanes == lanes && seen->flags == (lanes == 2 ? 0 : 4));
+    OK(weir_tensor_from_dlpack(managed, NULL, &back));
+    CHECK(weir_tensor_dtype(back) == weir_tensor_dtype(lanes == 2 ? pairs : padded));
+    RELEASE(back);
+  }
+  FAILS(weir_tensor_to_dlpack_legacy(padded, NULL, &(struct DLManagedTensor *){NULL}),
+        WEIR_ERROR_UNSUPPORTED, "padded");
+  RELEASE(pairs, padded);
+}
+
+Test(dlpack, an_empty_export_has_no_address) {
+  weir_tensor *whole = new_tensor(WEIR_INT32, weir_cpu(), SHAPE(4));
+  weir_tensor *none = new_slice(whole, 0, 2, 2, 1);
+  consumer lent;
+  OK(export_to(none, VERSIONED, NULL, &lent));
+  CHECK(lent.tensor->data == NULL && lent.tensor->shape[0] == 0);
+  end_export(lent);
+  RELEASE(whole, none);
+}
+
 Test(dlpack, a_malformed_tensor_is_refused_and_deleted_once) {
   producer *from = new_producer(weir_cpu(), 1);
   weir_dl_tensor *bad = &from->tensor;
   for (dl_version version = VERSIONED; version < VERSIONS; version++) {
     weir_share_options options = {.size = sizeof options};
     REFUSED(bad->ndim = -1, WEIR_ERROR_INVALID, "rank -1");
-    REFUSED(bad->ndim = 9, WEIR_ERROR_INVALID, "rank 9");
+    REFUSED(bad->ndim = 17, WEIR_ERROR_INVALID, "rank 17");
     REFUSED(bad->shape = NULL, WEIR_ERROR_INVALID, "shape", "NULL");
     REFUSED(bad->data = NULL, WEIR_ERROR_INVALID, "data", "NULL");
     REFUSED(bad->shape[0] = -5, WEIR_ERROR_INVALID, "-5");
@@ -191,6 +219,7 @@ Test(dlpack, a_malformed_tensor_is_refused_and_deleted_once) {
     REFUSED(bad->byte_offset = UINT64_MAX, WEIR_ERROR_INVALID, "byte offset");
     REFUSED(bad->lanes = 4, WEIR_ERROR_UNSUPPORTED, "4 lanes");
     REFUSED(bad->bits = 4, WEIR_ERROR_UNSUPPORTED, "4 bits");
+    REFUSED((bad->code = 17, bad->bits = 4), WEIR_ERROR_UNSUPPORTED, "half a byte");
     REFUSED(bad->code = 3, WEIR_ERROR_UNSUPPORTED, "code 3");
     REFUSED(bad->device_type = 13, WEIR_ERROR_UNSUPPORTED, "device type 13");
     REFUSED(options.sharing = WEIR_SHARE_STREAM, WEIR_ERROR_INVALID, "home stream");

@@ -175,10 +175,10 @@ def test_a_subclass_is_shared_unless_it_has_its_own_dlpack(tmp_path):
         np.ones(3, "int32, int32"),
         np.ones(3, "datetime64[s]"),
         np.ones(3, object),
-        np.ones(3, ml_dtypes.float8_e4m3),
-        np.ones((1,) * 9),
+        np.ones(3, ml_dtypes.int4),
+        np.ones((1,) * 17),
     ],
-    ids=["swapped", "odd strides", "structured", "dates", "objects", "another float8", "rank 9"],
+    ids=["swapped", "odd strides", "structured", "dates", "objects", "int4", "rank 17"],
 )
 def test_an_array_that_weir_would_misread_is_refused(array):
     with pytest.raises((BufferError, weir.Error)):

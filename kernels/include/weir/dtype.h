@@ -21,8 +21,17 @@ typedef enum weir_dtype {
   WEIR_FLOAT64,
   WEIR_FLOAT8_E4M3FN,
   WEIR_FLOAT8_E5M2,
-  WEIR_COMPLEX64, /* the complex types are moved, never converted */
+  /* The types from here on are moved in any layout, but never converted. */
+  WEIR_COMPLEX64,
   WEIR_COMPLEX128,
+  WEIR_FLOAT8_E3M4,
+  WEIR_FLOAT8_E4M3,
+  WEIR_FLOAT8_E4M3B11FNUZ,
+  WEIR_FLOAT8_E4M3FNUZ,
+  WEIR_FLOAT8_E5M2FNUZ,
+  WEIR_FLOAT8_E8M0FNU,
+  WEIR_FLOAT4_E2M1FN,    /* one value in the low half of a byte, as ml_dtypes has it */
+  WEIR_FLOAT4_E2M1FN_X2, /* two values in a byte, which count as one element, as in PyTorch */
   WEIR_DTYPE_COUNT
 } weir_dtype;
 

@@ -5,7 +5,7 @@
 #include <weir/dtype.h>
 #include <weir/stream.h>
 
-#define WEIR_MAX_RANK 8
+#define WEIR_MAX_RANK 16
 
 /* Element (i, j, ...) is at data + (i * strides[0] + j * strides[1] + ...) elements. */
 typedef struct weir_view {
