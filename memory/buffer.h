@@ -87,7 +87,8 @@ weir_status weir_buffer_allocate(weir_place place, size_t size, const weir_strea
 weir_status weir_buffer_try_allocate(weir_place place, size_t size, const weir_stream *first_user,
                                      weir_buffer **out);
 
-/* Counts wrapped memory whose deleter may have to wait for work, and waits at the place's bound. */
+/* Counts wrapped memory whose deleter may have to wait for work, unless it is counted already, and
+ * waits at the place's bound. */
 void weir_buffer_count_import(weir_buffer *buffer);
 
 /* Gives a GPU's idle memory back to the driver, for a library that has run out. */

@@ -140,7 +140,7 @@ static PyObject *make_capsule(const weir_tensor *tensor, const request *asked) {
   weir_share_options options = {.size = sizeof options, .sharing = WEIR_SHARE_FENCED};
   dl_exchange *table =
       status == WEIR_OK ? consumers_table(weir_tensor_place(shared), asked->stream) : NULL;
-  if (table) follow_current_stream(&options, table);
+  if (table) follow_current_stream(&options, table, weir_tensor_place(shared).kind);
   PyObject *capsule = !exported(status)  ? NULL
                       : asked->versioned ? make_versioned(shared, &options, type, copy != NULL)
                                          : make_legacy(shared, &options, type);

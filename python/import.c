@@ -17,8 +17,8 @@ weir_share_options import_options(const import *self, weir_place_kind kind) {
     options.sharing = self->exclusive ? WEIR_SHARE_EXCLUSIVE : WEIR_SHARE_STREAM;
     return options;
   }
-  if (self->producer.table && !self->fence && kind != WEIR_PLACE_CPU)
-    follow_current_stream(&options, self->producer.table);
+  if (self->producer.table && !self->fence)
+    follow_current_stream(&options, self->producer.table, kind);
   /* A slice may keep a huge base alive, so a dropped array goes back to its owner at once. */
   options.owner_waits = kind == WEIR_PLACE_CUDA;
   return options;

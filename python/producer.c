@@ -146,3 +146,21 @@ weir_status table_current_stream(void *table, int device, void **cuda_stream) {
   return weir_fail(WEIR_ERROR_STATE, "the array's library can't tell its current stream on cuda:%d",
                    device);
 }
+
+/* Pinned memory doesn't prove that the library's own CUDA works. Its table crashes if it fails
+ * without the GIL, so it is first tried here. */
+static bool has_streams(dl_exchange *table) {
+  static dl_exchange *proven;
+  void *stream;
+  if (table != proven && weir_device_count() > 0 &&
+      table_current_stream(table, current_gpu().device, &stream) == WEIR_OK)
+    proven = table;
+  return table == proven;
+}
+
+void follow_current_stream(weir_share_options *options, dl_exchange *table, weir_place_kind kind) {
+  if (kind == WEIR_PLACE_CPU || (kind == WEIR_PLACE_PINNED && !has_streams(table))) return;
+  options->sharing = WEIR_SHARE_CURRENT_STREAM;
+  options->current_stream = table_current_stream;
+  options->library = table;
+}

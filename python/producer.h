@@ -54,12 +54,8 @@ dl_exchange *loaded_table(bool *is_caller);
 /* weir_share_options.current_stream, for a dl_exchange. It doesn't need the GIL. */
 weir_status table_current_stream(void *table, int device, void **cuda_stream);
 
-/* Makes `options` follow the current stream of the library that owns `table`. */
-static inline void follow_current_stream(weir_share_options *options, dl_exchange *table) {
-  options->sharing = WEIR_SHARE_CURRENT_STREAM;
-  options->current_stream = table_current_stream;
-  options->library = table;
-}
+/* Makes `options` follow the current stream of the library that owns `table`, if it has one. */
+void follow_current_stream(weir_share_options *options, dl_exchange *table, weir_place_kind kind);
 
 /* numpy.c. Neither can fail. */
 

@@ -76,7 +76,7 @@ static void describe(exported *self) {
   weir_dl_tensor tensor = {
       view->data,         device_types[place.kind], place.device,          view->rank,
       codes[view->dtype], bits_of(view->dtype),     lanes_of(view->dtype), self->shape,
-      self->strides, .byte_offset = 0};
+      self->strides,      .byte_offset = 0};
   if (weir_view_numel(view) == 0) tensor.data = NULL; /* DLPack asks for this. */
   uint64_t flags = (self->view->read_only ? WEIR_DL_READ_ONLY : 0) |
                    (is_padded(view->dtype) ? WEIR_DL_PADDED : 0);

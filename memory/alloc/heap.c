@@ -275,17 +275,18 @@ weir_status weir_buffer_try_allocate(weir_place place, size_t size, const weir_s
 }
 
 void weir_buffer_count_import(weir_buffer *buffer) {
-  buffer->is_counted = true;
-  buffer->live_bytes = buffer->size;
   weir_lock();
   weir_heap *heap = weir_heap_get(buffer->place);
-  demand more = {buffer->size, buffer->size};
+  size_t size = buffer->is_counted ? 0 : buffer->size;
+  buffer->is_counted = true;
+  buffer->live_bytes = buffer->size;
+  demand more = {size, size};
   for (int64_t since = 0; heap->leaving > 0 && is_over_bound(heap, more);) {
     make_room(heap, more);
     if (is_over_bound(heap, more) && !await_memory(heap, &since)) break;
   }
-  heap->imported += buffer->size;
-  heap->live += buffer->size;
+  heap->imported += size;
+  heap->live += size;
   note_peaks(heap);
   weir_unlock();
 }

@@ -6,8 +6,9 @@
 #include "blocks.h"
 #include "heap.h"
 
-/* A cudaMalloc that fails takes longer than one round, and PyTorch then tries again. Without a
- * pool, freeing holds up the GPU, so it is left until there has been no allocation for a second. */
+/* A cudaMalloc that fails takes longer than one round, and PyTorch then tries again. Ending a
+ * quarantine, or freeing without a pool, holds up every thread's launches. So that is left until
+ * there has been no allocation for a second. */
 enum { ROUND_NS = 1000000, QUIET_ROUNDS = 1000 };
 
 /* The library's lock guards these. */
@@ -21,7 +22,7 @@ static atomic_bool is_exiting;
 static unsigned generation;
 
 static bool needs_care(const weir_heap *heap) {
-  return heap->busy + heap->idle > WEIR_CACHE_BYTES || heap->quarantined > WEIR_SPARE_BYTES;
+  return heap->busy + heap->idle > WEIR_CACHE_BYTES || heap->quarantined > WEIR_CACHE_BYTES;
 }
 
 static void look_after(int device) {
@@ -30,8 +31,10 @@ static void look_after(int device) {
   quiet[device].rounds =
       quiet[device].allocations == heap->allocations ? quiet[device].rounds + 1 : 0;
   quiet[device].allocations = heap->allocations;
-  if (heap->quarantined > WEIR_SPARE_BYTES) weir_ignore(weir_heap_drain(heap));
-  if (weir_blocks_are_pooled(heap->place) || quiet[device].rounds > QUIET_ROUNDS)
+  bool is_quiet = quiet[device].rounds > QUIET_ROUNDS;
+  if (heap->quarantined > (is_quiet ? WEIR_CACHE_BYTES : WEIR_SPARE_BYTES))
+    weir_ignore(weir_heap_drain(heap));
+  if (!is_exiting && (is_quiet || weir_blocks_are_pooled(heap->place)))
     weir_heap_evict(heap, WEIR_CACHE_BYTES);
   if (!needs_care(heap)) watched &= ~((uint64_t)1 << device);
 }
@@ -56,8 +59,11 @@ static void *work(void *unused) {
 static void stop(void) {
   is_exiting = true;
   if (generation != weir_generation) return;
-  pthread_mutex_lock(&working);
-  pthread_mutex_unlock(&working);
+  /* A round that takes longer than a second is waiting for a kernel, which may never end. */
+  struct timespec deadline;
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec++;
+  if (pthread_mutex_timedlock(&working, &deadline) == 0) pthread_mutex_unlock(&working);
 }
 
 void weir_janitor_notify(weir_heap *heap) {

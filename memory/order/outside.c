@@ -118,12 +118,12 @@ static weir_status find_previous_stream(const weir_claim *claim, weir_party *par
 
 static weir_status find_streams(const weir_work *work) {
   weir_claim *claim = work->claim;
-  uint64_t gpus = 0;
-  if (claim->shares_pinned) WEIR_TRY(weir_devices_in_use(&gpus));
+  uint64_t gpus = claim->shares_pinned ? weir_devices_in_use() : 0;
   for (int i = 0; i < claim->parties.count; i++) {
     weir_party party = claim->parties.items[i];
     for (uint64_t left = party.device < 0 ? gpus : 0; left; left &= left - 1) {
       party.device = __builtin_ctzll(left);
+      WEIR_TRY(weir_place_start(weir_cuda(party.device)));
       WEIR_TRY(add_party(claim, party));
     }
   }

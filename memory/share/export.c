@@ -27,6 +27,7 @@ void weir_exports_settle(int device, uint64_t ended) {
 
 static bool has_same_terms(const weir_share *a, const weir_share *b) {
   return a->sharing == b->sharing && weir_library_equal(&a->library, &b->library) &&
+         a->last_stream == b->last_stream && a->last_device == b->last_device &&
          (!a->home ||
           (a->home->handle == b->home->handle && weir_place_equal(a->home->place, b->home->place)));
 }
@@ -86,6 +87,9 @@ weir_status weir_export_begin(weir_access access, const weir_share_options *opti
   if (status == WEIR_OK) status = weir_work_run(&work).status;
   weir_share_free(self.fresh);
   if (!self.joined) return status;
+  /* The owner's later work doesn't wait for the consumer's, so its deleter has to. */
+  if (place.kind != WEIR_PLACE_CPU && access.buffer->deleter)
+    weir_buffer_count_import(access.buffer);
   weir_export exported = {weir_buffer_retain(access.buffer), self.joined};
   if (status == WEIR_OK)
     *out = exported;
@@ -104,8 +108,7 @@ static void end_export(void *argument) {
   if (!is_settled && share->home)
     is_settled =
         weir_stream_check(share->home) == WEIR_OK && weir_stream_mark(share->home, &end) == WEIR_OK;
-  uint64_t gpus = 0;
-  if (!is_settled && !weir_is_gpu(buffer->place)) weir_ignore(weir_devices_in_use(&gpus));
+  uint64_t gpus = is_settled || weir_is_gpu(buffer->place) ? 0 : weir_devices_in_use();
   weir_lock();
   if (end.timeline) is_settled = weir_buffer_enter_outside_work(buffer, end) == WEIR_OK;
   if (!is_settled) {

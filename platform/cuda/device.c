@@ -71,14 +71,11 @@ weir_status weir_device_any(int *device) {
   return weir_place_start(weir_cuda(*device));
 }
 
-weir_status weir_devices_in_use(uint64_t *set) {
-  *set = 0;
-  for (int device = 0; device < device_count; device++) {
-    if (!started[device] && !weir_driver.is_active(device)) continue;
-    WEIR_TRY(weir_place_start(weir_cuda(device)));
-    *set |= (uint64_t)1 << device;
-  }
-  return WEIR_OK;
+uint64_t weir_devices_in_use(void) {
+  uint64_t set = 0;
+  for (int device = 0; device < device_count; device++)
+    if (started[device] || weir_driver.is_active(device)) set |= (uint64_t)1 << device;
+  return set;
 }
 
 weir_status weir_place_of(const void *data, size_t bytes, weir_place *out) {

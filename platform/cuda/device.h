@@ -32,8 +32,8 @@ weir_device *weir_device_get(int device);
  * started. No GPU then pays for a CUDA context that the program has no use for. */
 weir_status weir_device_any(int *device);
 
-/* Gives the set of GPUs that any code in the process uses, one bit for each, and starts them. */
-weir_status weir_devices_in_use(uint64_t *set);
+/* Gives the set of GPUs that any code in the process uses, one bit for each. */
+uint64_t weir_devices_in_use(void);
 
 /* The first tells whether kernels on `device` could reach `peer`'s pool. The second lets them. */
 weir_status weir_device_can_reach(int device, int peer, bool *reachable);

@@ -12,7 +12,11 @@ void weir_park(weir_parked *item, weir_mark until) {
     timeline_count++;
   }
   item->until = until;
-  TAILQ_INSERT_TAIL(&timeline->parked, item, link);
+  weir_parked *first = TAILQ_FIRST(&timeline->parked);
+  if (first && until.step <= first->until.step)
+    TAILQ_INSERT_HEAD(&timeline->parked, item, link);
+  else
+    TAILQ_INSERT_TAIL(&timeline->parked, item, link);
 }
 
 void weir_unpark(weir_parked *item) {

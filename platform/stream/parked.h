@@ -1,6 +1,7 @@
-/* Parks things until a step is over. Each timeline keeps its own in the order of their arrival, and
- * only the first is asked about, so the cost doesn't grow with their number and a stalled stream
- * holds back no other. These functions need the library's lock. */
+/* Parks things until a step is over. Each timeline keeps its own in the order of their arrival,
+ * except that one which ends sooner than the first goes ahead of it. Only the first is asked about,
+ * so the cost doesn't grow with their number and a stalled stream holds back no other. These
+ * functions need the library's lock. */
 #ifndef WEIR_STREAM_PARKED_H
 #define WEIR_STREAM_PARKED_H
 

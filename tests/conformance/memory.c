@@ -111,8 +111,9 @@ Test(memory, bad_input) {
   weir_place cpu = weir_cpu();
   weir_memory_stats unsized = {0};
   FAILS(weir_tensor_empty(WEIR_INT8, SHAPE(3, -5), cpu, &tensor), WEIR_ERROR_INVALID, "-5");
-  FAILS(weir_tensor_empty(WEIR_INT8, SHAPE(1, 1, 1, 1, 1, 1, 1, 1, 1), cpu, &tensor),
-        WEIR_ERROR_INVALID, "rank", "9");
+  FAILS(weir_tensor_empty(WEIR_INT8, SHAPE(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1), cpu,
+                          &tensor),
+        WEIR_ERROR_INVALID, "rank", "17");
   FAILS(weir_tensor_empty(WEIR_INT8, -1, NULL, cpu, &tensor), WEIR_ERROR_INVALID, "rank", "-1");
   FAILS(weir_tensor_empty(WEIR_INT8, 2, NULL, cpu, &tensor), WEIR_ERROR_INVALID, "NULL");
   FAILS(weir_tensor_empty(WEIR_INT8, SHAPE(1), cpu, NULL), WEIR_ERROR_INVALID, "NULL");

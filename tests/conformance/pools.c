@@ -6,12 +6,12 @@ TestSuite(pools, .timeout = TIMEOUT);
 
 #define LARGE (1200 * MIB) /* Two of these don't fit on a simulated GPU. */
 
-static void neighbour_gets_memory_soon(void) {
+static void *neighbour_gets_memory_soon(void) {
   void *theirs = NULL;
   for (int waited = 0; waited < HOLD_LONG_MS && !(theirs = sim_try_malloc(0, LARGE)); waited++)
     sleep_ms(1);
   CHECK(theirs != NULL);
-  gpu_free(0, theirs);
+  return theirs;
 }
 
 static void release_while_busy(weir_context *ctx) {
@@ -48,6 +48,39 @@ Test(pools, memory_released_behind_a_fence_comes_free_after_it) {
   CHECK_HELD(held);
   hold_release(held);
   neighbour_gets_memory_soon();
+  weir_context_release(ctx);
+}
+
+Test(pools, an_ended_export_comes_free_without_a_call) {
+  weir_tensor *exported = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(1000 * MIB));
+  struct DLManagedTensorVersioned *managed;
+  weir_tensor *back;
+  OK(weir_tensor_to_dlpack(exported, NULL, &managed));
+  OK(weir_tensor_from_dlpack(managed, NULL, &back));
+  RELEASE(exported, back);
+  CHECK(sim_try_malloc(0, LARGE) == NULL);
+  neighbour_gets_memory_soon();
+}
+
+Test(pools, memory_does_not_wait_behind_a_block_that_was_released_before_it) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *large = new_tensor(WEIR_UINT8, weir_cuda(0), SHAPE(LARGE));
+  weir_tensor *part = new_slice(large, 0, 0, 4, 1), *late = new_pattern(weir_cuda(0), 4, 0);
+  void *stream = weir_stream_handle(weir_context_stream(ctx));
+  gpu_hold *first = gpu_hold_stream(0, stream, HOLD_LONG_MS);
+  write_pattern(part, 1, ctx);
+  weir_event *written;
+  OK(weir_event_create(weir_cuda(0), 0, &written));
+  OK(weir_event_record(written, weir_context_stream(ctx)));
+  gpu_hold *second = gpu_hold_stream(0, stream, 2 * HOLD_LONG_MS);
+  write_pattern(late, 2, ctx);
+  RELEASE(late, part, large);
+  gpu_release(first);
+  OK(weir_event_synchronize(written));
+  weir_event_release(written);
+  neighbour_gets_memory_soon();
+  CHECK(gpu_is_held(second));
+  gpu_release(second);
   weir_context_release(ctx);
 }
 

@@ -117,6 +117,50 @@ TestOnGpu(current_stream, an_owner_that_waits_gets_its_memory_back_at_once) {
   weir_context_release(ctx);
 }
 
+TestOnGpu(current_stream, an_owner_waits_for_the_consumer_of_an_export_too) {
+  void *side = gpu_stream_create(0), *device = gpu_malloc(0, BYTES);
+  int deletions = 0;
+  weir_share_options options = terms;
+  options.deleter = count;
+  options.owner = &deletions;
+  options.owner_waits = true;
+  current = gpu_stream_create(0);
+  weir_tensor *theirs = wrap(device, BYTES, weir_cuda(0), &options);
+  consumer lent;
+  OK(export_to(theirs, VERSIONED, NULL, &lent));
+  gpu_hold *held = gpu_hold_stream(0, side, HOLD_BRIEF_MS);
+  gpu_copy(0, side, new_raw_pinned(0), lent.tensor->data, BYTES);
+  end_export(lent);
+  RELEASE(theirs);
+  CHECK(deletions == 0);
+  gpu_release(held);
+  OK(weir_device_synchronize(weir_cuda(0)));
+  CHECK(deletions == 1);
+}
+
+TestOnGpu(current_stream, each_export_of_one_tensor_is_followed_on_its_own_stream) {
+  void *usual = gpu_stream_create(0), *side = gpu_stream_create(0), *device = gpu_malloc(0, BYTES);
+  char *seen = new_raw_pinned(0);
+  weir_tensor *pinned = new_pattern(weir_pinned(), BYTES, 0);
+  consumer lent[3];
+  for (int i = 0; i < COUNT(lent); i++) {
+    weir_tensor *next = new_pattern(weir_cpu(), BYTES, i + 1);
+    current = side;
+    OK(export_to(pinned, VERSIONED, &terms, &lent[i]));
+    gpu_hold *held = gpu_hold_stream(0, side, HOLD_BRIEF_MS);
+    gpu_copy(0, side, device, lent[i].tensor->data, BYTES);
+    gpu_copy(0, side, seen, device, BYTES);
+    current = usual;
+    OK(copy_in_place(pinned, next, NULL));
+    gpu_release(held);
+    gpu_stream_synchronize(0, side);
+    CHECK_RAW(seen, i);
+    RELEASE(next);
+  }
+  for (int i = 0; i < COUNT(lent); i++) end_export(lent[i]);
+  RELEASE(pinned);
+}
+
 TestOnGpu(current_stream, pinned_memory_waits_for_outside_gpu_work) {
   outside_stream side = new_outside_stream();
   current = side.raw;
