@@ -85,7 +85,7 @@ weir_tensor *new_filled(weir_dtype dtype, double value, weir_context *ctx, int r
 
 weir_tensor *new_transposed(const weir_tensor *matrix) {
   weir_tensor *view = NULL;
-  OK(weir_tensor_permute(matrix, 2, (int[]){1, 0}, &view));
+  OK(weir_tensor_transpose(matrix, 0, 1, &view));
   return view;
 }
 

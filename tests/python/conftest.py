@@ -85,6 +85,19 @@ def jax():
     return module
 
 
+@pytest.fixture(scope="session")
+def distilgpt2():
+    """The folder of a real checkpoint. Skips when offline, or without transformers."""
+    pytest.importorskip("transformers")
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        for name in "config.json", "model.safetensors":
+            path = hub.hf_hub_download("distilbert/distilgpt2", name)
+    except Exception as error:  # The kind depends on the HTTP library that the hub uses.
+        pytest.skip(f"can't download distilgpt2: {error}")
+    return os.path.dirname(path)
+
+
 class Hold:
     """Keeps a stream busy with a long kernel, so that what is queued behind it stays pending."""
 

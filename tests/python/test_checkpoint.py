@@ -1,22 +1,6 @@
 """A real checkpoint through weir.to. It is downloaded by name, so this skips when offline."""
 
-import pytest
-
 import weir
-
-MODEL = "distilbert/distilgpt2"
-
-
-@pytest.fixture(scope="module")
-def folder():
-    pytest.importorskip("transformers")
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        for name in "config.json", "model.safetensors":
-            path = hub.hf_hub_download(MODEL, name)
-    except Exception as error:  # The kind depends on the HTTP library that the hub uses.
-        pytest.skip(f"can't download {MODEL}: {error}")
-    return path.removesuffix("model.safetensors")
 
 
 def assert_same_state(torch, got, want):
@@ -26,14 +10,14 @@ def assert_same_state(torch, got, want):
         assert got[name].cpu().numpy().tobytes() == tensor.cpu().numpy().tobytes(), name
 
 
-def test_distilgpt2_goes_through_bit_for_bit(torch, folder, device):
+def test_distilgpt2_goes_through_bit_for_bit(torch, distilgpt2, device):
     from safetensors.torch import load_file
     from transformers import GPT2LMHeadModel
 
-    stored = load_file(folder + "model.safetensors")
+    stored = load_file(f"{distilgpt2}/model.safetensors")
     assert_same_state(torch, weir.to(stored, device), stored)
 
-    model = GPT2LMHeadModel.from_pretrained(folder).to(device).eval()
+    model = GPT2LMHeadModel.from_pretrained(distilgpt2).to(device).eval()
     state = weir.to(weir.to(model.state_dict(), "cpu"), device)
     assert_same_state(torch, state, model.state_dict())
     assert state["lm_head.weight"] is state["transformer.wte.weight"]

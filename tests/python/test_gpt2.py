@@ -165,18 +165,12 @@ def test_a_truncated_file(tmp_path, kept):
     assert_refused(run(tmp_path, 1), "truncated")
 
 
-def test_distilgpt2_gives_the_tokens_of_transformers(device):
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    from huggingface_hub import hf_hub_download
+def test_distilgpt2_gives_the_tokens_of_transformers(distilgpt2, torch, device):
+    from transformers import GPT2LMHeadModel
 
-    try:
-        for name in ["config.json", "model.safetensors"]:
-            folder = os.path.dirname(hf_hub_download("distilbert/distilgpt2", name))
-    except OSError as error:
-        pytest.skip(f"distilgpt2 can't be downloaded: {error}")
-    model = transformers.GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32)
+    model = GPT2LMHeadModel.from_pretrained(distilgpt2)
     for prompt in [[464, 3139, 286, 4881, 318], [7454, 2402, 257, 640, 11, 612, 373, 257]]:
         options = {"max_new_tokens": 40, "do_sample": False}
         expected = model.generate(torch.tensor([prompt]), **options)[0, len(prompt) :].tolist()
         assert len(expected) >= 10  # It stops early at the end of a text.
-        assert generate(folder, prompt, len(expected), "-p", device) == expected
+        assert generate(distilgpt2, prompt, len(expected), "-p", device) == expected
