@@ -6,6 +6,7 @@ import gc
 import typing
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 from arrays import DTYPES, LAYOUTS, assert_same_bits, numpy_dtype, random_bits, to_numpy
@@ -63,6 +64,15 @@ def test_dtype_converts_a_lone_array_but_only_the_floats_of_a_nest(place):
         for name, got in weir.to(source, place, np.float16).items():
             assert_same_bits(values_of(got), np.ones(3, "float16" if "float" in name else name))
     assert_same_bits(values_of(weir.to(np.arange(3), place, "float32")), np.arange(3, dtype="f4"))
+
+
+def test_a_narrow_type_is_moved_but_not_converted(place):
+    scales = random_bits("uint8").view(ml_dtypes.float8_e8m0fnu)
+    (moved,) = weir.to([scales], place)
+    assert weir.from_dlpack(moved).dtype == "float8_e8m0fnu"
+    assert_same_bits(to_numpy(weir.from_dlpack(moved).bitcast("uint8")), scales.view("uint8"))
+    with pytest.raises(weir.Error, match=r"^value\[0\]: .*not converted"):
+        weir.to([scales], place, "bfloat16")
 
 
 def test_scalars_and_buffers(place):
