@@ -43,6 +43,9 @@ static weir_box choose_box(const weir_cutter *cutter) {
     extent[i] = loop->axis[i].size;
     bytes = unit * extent[i];
   }
+  if (cutter->on_pages && loop->rank == 1)
+    box.skew = (int64_t)((uintptr_t)loop->data[WEIR_DST] /
+                         (uintptr_t)weir_element_size(loop, WEIR_DST) % (uintptr_t)extent[0]);
   return box;
 }
 

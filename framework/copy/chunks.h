@@ -32,6 +32,7 @@ typedef struct weir_cutter {
   /* If this is set, boxes suit a kernel that permutes. If not, each box is a run of the packed
    * copy, and only then does a chunk's `offset` hold. */
   bool for_kernel;
+  bool on_pages; /* If this is set, a flat copy is cut where the pages of its destination end. */
   int64_t offset;
   int64_t next_box; /* This counts the boxes that have been cut from `plan`. */
   weir_box shape;   /* It is chosen when the first of them is cut. */

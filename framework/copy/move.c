@@ -141,13 +141,6 @@ static weir_outcome move_on_host(weir_work *work, void *plans) {
   return weir_ran(WEIR_OK);
 }
 
-/* A lone run of bytes gains from the pipeline sooner than anything that needs a kernel. */
-static bool is_small(const weir_plan *plans, size_t count, int64_t bytes) {
-  return bytes <= WEIR_PACKED_BYTES ||
-         (bytes <= WEIR_BRIEF_BYTES &&
-          (count > 1 || weir_plan_near_engine(plans) == WEIR_ENGINE_KERNEL));
-}
-
 weir_work weir_move_work(weir_stream *stream, weir_plan *plans, weir_access *accesses,
                          size_t count) {
   weir_work work = {WEIR_WORK_COPY,  stream, {accesses, 2 * count},
@@ -168,7 +161,7 @@ weir_work weir_move_work(weir_stream *stream, weir_plan *plans, weir_access *acc
     break;
   case WEIR_ROUTE_STAGED_UP:
   case WEIR_ROUTE_STAGED_DOWN:
-    work.body = is_small(plans, count, bytes) ? weir_move_small : weir_move_staged;
+    work.body = bytes > WEIR_BRIEF_BYTES ? weir_move_staged : weir_move_small;
     work.can_overlap = bytes > WEIR_BRIEF_BYTES;
     break;
   case WEIR_ROUTE_RELAY: work.body = weir_move_relayed; break;

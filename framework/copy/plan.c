@@ -17,16 +17,18 @@ enum { WIDE_ROW = 512 };
 #define MOST_THREADS 16
 
 /* A thread copies at most this much at a time, so that the caller soon attends to the stream. */
-#define PART_BYTES (512 * WEIR_KIB)
+#define UPLOAD_PART_BYTES (256 * WEIR_KIB)
+#define DOWNLOAD_PART_BYTES (512 * WEIR_KIB)
 
 /* These count the chunks that are on their way between the threads and the GPU. */
-#define UPLOADS_AHEAD 8
+#define UPLOADS_AHEAD 10
 #define DOWNLOADS_AHEAD 6
 
+/* A team of this size can afford to demote. */
 #define DEMOTING_THREADS 10
 
-/* A run is cut into this many chunks or more, so that the host and the link work together. */
-#define LEAST_CHUNKS 4
+/* Smaller chunks cost more in transfers than they gain by starting the link sooner. */
+#define LEAST_CHUNK_BYTES WEIR_MIB
 
 weir_route weir_plan_route(weir_place dst, weir_place src, bool peer) {
   static const weir_route routes[3][3] = {
@@ -119,14 +121,14 @@ int weir_plan_threads(const weir_plan *plans, weir_host host) {
 weir_schedule weir_plan_schedule(bool is_upload, weir_host host) {
   weir_schedule schedule = {.ahead = is_upload ? UPLOADS_AHEAD : DOWNLOADS_AHEAD,
                             .stores = choose_stores(is_upload, host)};
-  schedule.chunk_bytes =
-      clamp_power(host.link_bytes / LEAST_CHUNKS, 128 * WEIR_KIB, WEIR_SLOT_BYTES);
+  schedule.chunk_bytes = clamp_power(host.link_bytes / 4, LEAST_CHUNK_BYTES, WEIR_SLOT_BYTES);
   if (!is_upload && host.threads == 1) {
     /* A lone thread reads faster from the small part of the cache that the link writes into. */
     schedule.ahead = 2;
     schedule.chunk_bytes = weir_min(schedule.chunk_bytes, WEIR_MIB);
   }
-  schedule.part_bytes = clamp_power(host.link_bytes / host.threads / 8, 64 * WEIR_KIB, PART_BYTES);
+  schedule.part_bytes = clamp_power(host.link_bytes / host.threads / 8, 64 * WEIR_KIB,
+                                    is_upload ? UPLOAD_PART_BYTES : DOWNLOAD_PART_BYTES);
   /* Threads that fault on the same huge page each clear one, so each gets a page to itself. */
   if (host.is_fresh && host.threads > 1) {
     schedule.chunk_bytes = WEIR_SLOT_BYTES / weir_max(host.bytes / host.link_bytes, 1);

@@ -1,6 +1,7 @@
 /* Pageable transfers, and the bounded slots that they share. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "check.h"
 
@@ -112,4 +113,25 @@ Test(staging, several_stalled_contexts_starve_no_other) {
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
   need_gpu();
   check_no_starvation(7, 36 * MIB);
+}
+
+/* Such a download is cut where the huge pages end, wherever the array starts. */
+TestOnGpu(staging, downloads_into_untouched_memory) {
+  enum { LENGTH = 9 * MIB + 3, SPARE = 4 * MIB };
+  weir_tensor *src = new_pattern(weir_cuda(0), LENGTH, 1);
+  uint8_t *expected = checked_malloc(LENGTH);
+  pattern_fill(expected, LENGTH, 1);
+  const int64_t offsets[] = {0, 64, MIB + 2, 2 * MIB - 2};
+  for (int i = 0; i < 2 * COUNT(offsets); i++) {
+    int width = 1 + i % 2;
+    char *pages =
+        mmap(NULL, 2 * LENGTH + SPARE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(pages != MAP_FAILED);
+    uint8_t *array = (uint8_t *)pages + -(uintptr_t)pages % (2 * MIB) + offsets[i / 2];
+    OK(weir_tensor_to_array(src, array, width == 1 ? WEIR_UINT8 : WEIR_UINT16, LENGTH, NULL));
+    for (int64_t at = 0; at < LENGTH; at++) CHECK(array[at * width] == expected[at], "case %d", i);
+    CHECK(munmap(pages, 2 * LENGTH + SPARE) == 0);
+  }
+  free(expected);
+  RELEASE(src);
 }

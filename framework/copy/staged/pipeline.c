@@ -90,6 +90,7 @@ static void cut_next(pipeline *self) {
     const weir_round *round = &self->rounds.list.items[++self->round];
     weir_cutter_init(&self->cutter, weir_chunk_pieces(&round->chunk), round->chunk.count,
                      self->schedule.chunk_bytes, !round->scratch);
+    self->cutter.on_pages = self->is_fresh;
   }
   self->has_next = weir_cutter_next(&self->cutter, &self->next);
 }
@@ -196,9 +197,10 @@ static bool is_done(pipeline *self) {
 }
 
 static void run(pipeline *self) {
-  weir_team_hire(&self->team, self->threads);
-  cut_next(self);
   int64_t ticket = 0, taken_at = self->crossed_at = weir_now();
+  cut_next(self);
+  if (may_open(self)) open_transfer(self, false); /* Waking workers takes a while. */
+  weir_team_hire(&self->team, self->threads);
   for (advance(self); !is_done(self); advance(self)) {
     /* A caller that would rather not copy does so all the same if no worker comes. */
     bool may_copy = !self->is_fresh || self->threads < FAULTING_THREADS ||
