@@ -89,6 +89,7 @@ static weir_outcome enqueue(weir_work *work) {
   *self = (queued_work){{.run = run_queued}, *work, *claim};
   char *end = self->tail;
   self->work.claim = &self->claim;
+  self->work.owner = NULL; /* It lies in the caller's frame, and only a GPU has a use for it. */
   self->work.state = append(&end, work->state, work->state_size);
   self->claim.waits.items = append(&end, claim->waits.items, waits);
   self->claim.sources.items = append(&end, claim->sources.items, sources);
