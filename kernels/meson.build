@@ -24,12 +24,14 @@ core_libs += static_library('weir-kernels',
   'layout/overlap.c',
   'layout/view.c',
   'ops/cpu/elementwise.c',
+  'ops/cpu/matmul.c',
   'ops/cpu/sum.c',
   'ops/cpu/tile.c',
   dependencies: kernels_dep,
   kwargs: layer,
 )
 
+cpu_variants = {}
 if host_machine.cpu_family() == 'x86_64'
   cpu_variants = {
     'avx2': ['-mavx2'],
@@ -46,6 +48,18 @@ if host_machine.cpu_family() == 'x86_64'
     )
   endforeach
 endif
+
+# The ops' innermost loops. Without fused multiplications, all variants give the same bits.
+foreach name, flags : cpu_variants + {'scalar': []}
+  core_libs += static_library('weir-planes-' + name,
+    'ops/cpu/planes/elementwise.c',
+    'ops/cpu/planes/matmul.c',
+    'ops/cpu/planes/sum.c',
+    c_args: [flags, '-DWEIR_ISA=' + name, '-fno-trapping-math', '-ffp-contract=off'],
+    dependencies: kernels_dep,
+    kwargs: layer,
+  )
+endforeach
 
 # The tests also run these, with the kernels compiled for the CPU.
 cuda_copy_planning = files('copy/cuda/launch.c', 'copy/cuda/list.c', 'copy/cuda/tiling.c')

@@ -1,7 +1,6 @@
 /* Multiplies matrices with BLAS. Views that BLAS can't take pass through scratch memory. */
 #include "blas/blas.h"
 #include "copy/copy_kernels.h"
-#include "layout/box.h"
 #include "operands.h"
 
 #include <limits.h>
@@ -113,15 +112,13 @@ static weir_status multiply(const weir_view views[OPERANDS], unsigned flags, voi
     *matrices[k] = matrices_of(views[k]);
     matrices[k]->step = loop.axis[0].stride[k] / (int64_t)weir_dtype_size(views[k].dtype);
   }
-  weir_box one_call = weir_box_unit();
-  one_call.extent[0] = gemm.batch;
   stack_rows(&gemm);
-
-  for (int64_t nth = 0, calls = weir_box_count(&one_call, &loop); nth < calls; nth++) {
-    weir_loop part;
-    weir_box_select(&one_call, &loop, nth, &part);
-    for (int k = 0; k < OPERANDS; k++) matrices[k]->data = part.data[k];
-    WEIR_TRY(cublas ? weir_cublas_gemm(cublas, &gemm) : weir_openblas_gemm(&gemm));
+  loop.axis[0].size = 1;
+  weir_batches batches = {gemm, loop};
+  if (!cublas) return weir_cpu_matmul(&batches);
+  for (int64_t nth = 0, calls = weir_loop_numel(&loop); nth < calls; nth++) {
+    gemm = weir_nth_batch(&batches, nth);
+    WEIR_TRY(weir_cublas_gemm(cublas, &gemm));
   }
   return WEIR_OK;
 }

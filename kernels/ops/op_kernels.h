@@ -4,6 +4,7 @@
 #ifndef WEIR_KERNELS_OPS_OP_KERNELS_H
 #define WEIR_KERNELS_OPS_OP_KERNELS_H
 
+#include "blas/blas.h"
 #include "cuda/driver.h"
 #include "layout/loop.h"
 
@@ -31,6 +32,32 @@ size_t weir_cpu_sum_scratch(const weir_loop *loop);
 void weir_cpu_sum(const weir_loop *loop, void *scratch);
 size_t weir_cuda_sum_scratch(const weir_loop *loop);
 weir_status weir_cuda_sum(const weir_launch_target *target, const weir_loop *loop, void *scratch);
+
+/* A matmul is a series of batches that differ only in their addresses. A loop gives those, with c,
+ * a and b as its operands. */
+typedef struct weir_batches {
+  weir_gemm gemm;
+  weir_loop starts;
+} weir_batches;
+
+weir_gemm weir_nth_batch(const weir_batches *batches, int64_t nth);
+
+/* Multiplies float32 or float64 matrices. OpenBLAS must be loaded. */
+weir_status weir_cpu_matmul(weir_batches *batches);
+
+/* Exchanges two inputs if the first repeats along the inner axis. Both functions of two inputs
+ * commute, so only the second then needs kernels that broadcast it. */
+static inline void weir_broadcast_last(weir_loop *loop) {
+  if (loop->axis[0].stride[1] != 0 || !loop->data[2]) return;
+  char *first = loop->data[1];
+  loop->data[1] = loop->data[2];
+  loop->data[2] = first;
+  for (weir_axis *axis = loop->axis; axis < loop->axis + loop->rank; axis++) {
+    int64_t stride = axis->stride[1];
+    axis->stride[1] = axis->stride[2];
+    axis->stride[2] = stride;
+  }
+}
 
 /* Returns the type that arithmetic is done in. */
 static inline weir_dtype weir_compute_dtype(weir_dtype dtype) {

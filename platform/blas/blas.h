@@ -3,6 +3,7 @@
 #define WEIR_BLAS_H
 
 #include <weir/stream.h>
+#include <weir/threads.h>
 
 /* Lends the stream's cublasHandle_t, with its stream, workspace and modes set anew, since an
  * earlier launcher may have changed them. The caller is launching on the stream, with its device
@@ -42,9 +43,17 @@ weir_status weir_cublas_create(int device, void **handle);
 weir_status weir_cublas_bind(void *handle, void *stream, void *workspace, size_t bytes);
 weir_status weir_cublas_gemm(void *handle, const weir_gemm *gemm);
 
-/* OpenBLAS has float32 and float64 only. The product is done on return. */
+/* Computes products `begin` to `end` of a batch, on the CPU. */
+typedef void weir_products_fn(const weir_gemm *gemm, int64_t begin, int64_t end);
+
+/* OpenBLAS has float32 and float64 only. */
 weir_status weir_openblas_load(void);
-weir_status weir_openblas_gemm(const weir_gemm *gemm);
+
+/* Makes OpenBLAS ready for `count` products of the size of `gemm`'s, and runs `body` on ranges of
+ * them, on the threads that suit that size. Only `body` may call weir_openblas_products. */
+weir_status weir_openblas_run(const weir_gemm *gemm, int64_t count, weir_range_fn body,
+                              void *state);
+weir_products_fn weir_openblas_products;
 
 /* A function to look up, and the address of the function pointer that receives it. */
 typedef struct weir_symbol {

@@ -17,10 +17,13 @@
 enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
 
 /* The builds of OpenBLAS, as openblas_get_parallel names them. */
-enum { SERIAL_BUILD = 0, OPENMP_BUILD = 2 };
+enum { SERIAL_BUILD, PTHREAD_BUILD, OPENMP_BUILD };
 
 /* OpenBLAS runs a product of up to this many multiplications on the calling thread alone. */
 #define SMALL_PRODUCT (1 << 18)
+
+/* Up to this many, OpenBLAS's threads spend much of a product waiting for each other. */
+#define MEDIUM_PRODUCT (1 << 25)
 
 static struct {
   void (*sgemm)(int, int, int, int, int, int, float, const float *, int, const float *, int, float,
@@ -83,8 +86,7 @@ weir_status weir_openblas_load(void) {
   return load_failure.status == WEIR_OK ? WEIR_OK : weir_failure_raise(&load_failure);
 }
 
-static void multiply_range(void *state, int64_t begin, int64_t end) {
-  const weir_gemm *gemm = state;
+void weir_openblas_products(const weir_gemm *gemm, int64_t begin, int64_t end) {
   const weir_matrices *a = &gemm->a, *b = &gemm->b, *c = &gemm->c;
   int order_a = a->transposed ? TRANSPOSED : AS_STORED;
   int order_b = b->transposed ? TRANSPOSED : AS_STORED;
@@ -100,16 +102,12 @@ static void multiply_range(void *state, int64_t begin, int64_t end) {
   }
 }
 
-static double work_of(const weir_gemm *gemm) { return (double)gemm->m * gemm->n * gemm->k; }
-
-/* Small products share weir's threads; a large one gets OpenBLAS's. */
-static void multiply(weir_gemm gemm) {
-  double work = work_of(&gemm);
-  if (work <= SMALL_PRODUCT && openblas.get_build() != SERIAL_BUILD)
-    weir_parallel_for(gemm.batch, (int64_t)(16 * SMALL_PRODUCT / (work + 4096)), multiply_range,
-                      &gemm);
-  else
-    multiply_range(&gemm, 0, gemm.batch);
+/* Tells whether weir's threads share the products, each of which then runs on one thread. For
+ * medium products, that takes lowering OpenBLAS's thread count. */
+static bool is_shared(double work, int64_t count) {
+  if (work <= SMALL_PRODUCT) return openblas.get_build() != SERIAL_BUILD;
+  return work <= MEDIUM_PRODUCT && count > 1 && 2 * count >= weir_num_threads() &&
+         openblas.get_build() == PTHREAD_BUILD && !belongs_to_application;
 }
 
 /* The most threads that a product may use. The application's setting stands if it loaded OpenBLAS
@@ -121,18 +119,23 @@ static int thread_cap(void) {
 
 /* The thread count is one setting for the process, so a product that lowers it runs alone and then
  * puts it back. Every product of the serial build runs alone, since that is not thread-safe. */
-weir_status weir_openblas_gemm(const weir_gemm *gemm) {
-  int cap = thread_cap();
+weir_status weir_openblas_run(const weir_gemm *gemm, int64_t count, weir_range_fn body,
+                              void *state) {
+  double work = (double)gemm->m * gemm->n * gemm->k;
+  bool shared = is_shared(work, count);
+  int64_t grain = (int64_t)(4 * SMALL_PRODUCT / (work + 4096));
+  int cap = shared ? 1 : thread_cap();
   pthread_rwlock_rdlock(&gate);
   int threads = exiting ? 0 : openblas.get_threads();
-  bool lowers = cap < threads && work_of(gemm) > SMALL_PRODUCT;
+  bool lowers = cap < threads && work > SMALL_PRODUCT;
   if (lowers || openblas.get_build() == SERIAL_BUILD) {
     open_gate();
     close_gate();
   }
   bool usable = !exiting;
   if (usable && lowers) openblas.set_threads(cap);
-  if (usable) multiply(*gemm);
+  if (usable && shared) weir_parallel_for(count, grain, body, state);
+  if (usable && !shared) body(state, 0, count);
   if (usable && lowers) openblas.set_threads(threads);
   open_gate();
   return usable ? WEIR_OK

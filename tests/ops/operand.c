@@ -18,6 +18,11 @@ void run_at(weir_place place, void (*test)(weir_place, weir_context *)) {
   weir_context_release(ctx);
 }
 
+void run_with_isa(const char *isa, void (*test)(weir_place, weir_context *)) {
+  CHECK(setenv("WEIR_CPU_ISA", isa, 1) == 0);
+  run_at(weir_cpu(), test);
+}
+
 int64_t count_of(const extents *shape) {
   int64_t count = 1;
   for (int i = 0; i < shape->rank; i++) count *= shape->size[i];

@@ -11,7 +11,17 @@
   TestOnGpu(suite, name##_on_gpu) { run_at(weir_cuda(0), name); }                                  \
   static void name(weir_place place, weir_context *ctx)
 
+/* Does the same, and also runs the test with each of the CPU's narrower instruction sets. */
+#define TEST_ON_ALL(suite, name)                                                                   \
+  static void name(weir_place place, weir_context *ctx);                                           \
+  Test(suite, name##_without_vectors) { run_with_isa("scalar", name); }                            \
+  Test(suite, name##_with_avx2) { run_with_isa("avx2", name); }                                    \
+  TEST_ON_BOTH(suite, name)
+
 void run_at(weir_place place, void (*test)(weir_place, weir_context *));
+
+/* This must be the process's first use of weir, which then chooses its instruction set for good. */
+void run_with_isa(const char *isa, void (*test)(weir_place, weir_context *));
 
 enum { FLOAT_DTYPES = 4, OP_DTYPES = 6 };
 extern const weir_dtype op_dtypes[OP_DTYPES]; /* the floats first */

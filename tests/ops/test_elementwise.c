@@ -54,7 +54,7 @@ static extents random_shape(rng *random) {
   return shape;
 }
 
-TEST_ON_BOTH(elementwise, random_layouts_match_float64) {
+TEST_ON_ALL(elementwise, random_layouts_match_float64) {
   (void)place;
   for (int seed = 0; seed < 25 * FUNCTIONS * OP_DTYPES; seed++) {
     rng random = {(uint64_t)seed};
@@ -87,6 +87,40 @@ TEST_ON_BOTH(elementwise, relu_keeps_nan_and_infinity) {
     for (int k = 0; k < COUNT(values); k++)
       CHECK(isnan(values[k]) ? isnan(found[k]) : found[k] == fmax(values[k], 0), "element %d", k);
     RELEASE(tensor);
+  }
+}
+
+/* Every value meets another, in a dense array and in a stepped one. So the results include
+ * subnormals, ties, overflows and NaNs. */
+TEST_ON_ALL(elementwise, every_half_value_gives_the_rounded_result) {
+  enum { VALUES = 1 << 16 };
+  static uint16_t bits[2][VALUES];
+  static double given[2][VALUES], expected[VALUES], found[VALUES];
+  rng random = {0};
+  for (int i = 0; i < VALUES; i++) {
+    bits[0][i] = (uint16_t)i;
+    bits[1][i] = (uint16_t)(i % 2 ? rng_next(&random) : i ^ (rng_next(&random) & 0x87ff));
+  }
+  for (int nth = 0; nth < 2 * 2 * 3; nth++) {
+    weir_dtype dtype = op_dtypes[nth % 2];
+    int step = 1 + nth / 2 % 2, function = RELU + nth / 4;
+    describe_case("%s, step %d, function %d", weir_dtype_name(dtype), step, function);
+    weir_tensor *inputs[2] = {new_unallocated(dtype), new_unallocated(dtype)};
+    for (int k = 0; k < 2; k++) {
+      OK(weir_tensor_from_array(inputs[k], bits[k], dtype, SHAPE(VALUES), place, ctx));
+      OK(weir_tensor_to_array(inputs[k], given[k], WEIR_FLOAT64, VALUES, ctx));
+    }
+    weir_tensor *base = new_tensor(dtype, place, SHAPE((int64_t)step * VALUES));
+    weir_tensor *out = new_slice(base, 0, 0, INT64_MAX, step);
+    OK(call(function, out, inputs[0], inputs[1], ctx));
+    OK(weir_tensor_to_array(out, found, WEIR_FLOAT64, VALUES, ctx));
+    for (int i = 0; i < VALUES; i++)
+      expected[i] = isnan(given[0][i]) ? NAN : reference(function, given[0][i], given[1][i]);
+    OK(weir_tensor_from_array(out, expected, WEIR_FLOAT64, SHAPE(VALUES), place, ctx));
+    OK(weir_tensor_to_array(out, expected, WEIR_FLOAT64, VALUES, ctx));
+    for (int i = 0; i < VALUES; i++)
+      CHECK(isnan(expected[i]) ? isnan(found[i]) : found[i] == expected[i], "element %d", i);
+    RELEASE(inputs[0], inputs[1], base, out);
   }
 }
 
@@ -129,7 +163,7 @@ TEST_ON_BOTH(elementwise, refused_calls_change_nothing) {
   FAILS(weir_add(out, out, short_row, ctx), WEIR_ERROR_INVALID, "`b`", "[3]", "[4, 4]");
   FAILS(weir_relu(out, deeper, ctx), WEIR_ERROR_INVALID, "[2, 4, 4]", "broadcast");
   FAILS(weir_add(out, doubles, out, ctx), WEIR_ERROR_INVALID, "`a` is float64", "float32");
-  FAILS(weir_relu(bytes, bytes, ctx), WEIR_ERROR_UNSUPPORTED, "uint8");
+  FAILS(weir_relu(bytes, bytes, ctx), WEIR_ERROR_UNSUPPORTED, "relu", "not uint8");
   FAILS(weir_add(out, out, turned, ctx), WEIR_ERROR_INVALID, "add", "overlap");
   FAILS(weir_add(out, out, row, ctx), WEIR_ERROR_INVALID, "add", "overlap");
   FAILS(weir_fill(out, NULL, WEIR_FLOAT32, ctx), WEIR_ERROR_INVALID, "`value` is NULL");

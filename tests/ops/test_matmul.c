@@ -40,15 +40,15 @@ static void check_case(rng *random, weir_dtype dtype, extents batch, const int64
   free_operand(&out);
 }
 
-TEST_ON_BOTH(matmul, random_layouts_match_float64) {
+TEST_ON_ALL(matmul, random_layouts_match_float64) {
   (void)place;
-  static const int64_t sizes[] = {1, 1, 2, 3, 8, 13, 16};
+  static const int64_t sizes[] = {1, 1, 2, 3, 4, 7, 8, 13, 16, 21, 32, 33};
   for (int seed = 0; seed < 100 * FLOAT_DTYPES; seed++) {
     rng random = {(uint64_t)seed};
     describe_case("seed %d", seed);
     extents batch = {(int)rng_between(&random, 0, 3), {0}};
     for (int i = 0; i < batch.rank; i++)
-      batch.size[i] = rng_chance(&random, 2) ? 0 : rng_between(&random, 1, 4);
+      batch.size[i] = rng_chance(&random, 2) ? 0 : rng_between(&random, 1, 3);
     int64_t mnk[3];
     for (int i = 0; i < 3; i++)
       mnk[i] = rng_chance(&random, 4) ? 0 : sizes[rng_between(&random, 0, COUNT(sizes) - 1)];
@@ -63,6 +63,8 @@ TEST_ON_BOTH(matmul, larger_products_match_float64) {
     describe_case("%s", weir_dtype_name(op_dtypes[i]));
     check_case(&random, op_dtypes[i], (extents){1, {2}}, (int64_t[]){72, 65, 96}, ctx);
     check_case(&random, op_dtypes[i], (extents){1, {70000}}, (int64_t[]){2, 1, 2}, ctx);
+    check_case(&random, op_dtypes[i], (extents){2, {3, 4}}, (int64_t[]){70, 66, 64}, ctx);
+    check_case(&random, op_dtypes[i], (extents){3, {7, 30, 11}}, (int64_t[]){4, 4, 4}, ctx);
     check_case(&random, op_dtypes[i], (extents){0}, (int64_t[]){5, 3, 0}, ctx);
   }
 }

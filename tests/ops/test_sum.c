@@ -34,7 +34,7 @@ static void check_case(rng *random, weir_dtype dtype, extents shape, unsigned su
   free_operand(&out);
 }
 
-TEST_ON_BOTH(sum, random_layouts_match_float64) {
+TEST_ON_ALL(sum, random_layouts_match_float64) {
   (void)place;
   static const int64_t sizes[] = {1, 2, 3, 8, 17, 64, 300};
   for (int seed = 0; seed < 80 * OP_DTYPES; seed++) {
@@ -64,6 +64,25 @@ TEST_ON_BOTH(sum, long_sums_in_several_parts_match_float64) {
     describe_case("seed %d", seed);
     int which = seed / OP_DTYPES;
     check_case(&random, op_dtypes[seed % OP_DTYPES], cases[which].shape, cases[which].summed, ctx);
+  }
+}
+
+/* Which way a kernel loads depends on the lengths of rows and on where they start. So these shapes
+ * have one long axis, at any place, among short ones that do or don't fill vectors. */
+TEST_ON_BOTH(sum, one_long_axis_among_short_ones_matches_float64) {
+  (void)place;
+  static const int64_t sizes[] = {2, 3, 4, 5, 8, 16, 33, 136};
+  for (int seed = 0; seed < 30 * OP_DTYPES; seed++) {
+    rng random = {(uint64_t)seed};
+    describe_case("seed %d", seed);
+    extents shape = {(int)rng_between(&random, 2, 3), {0}};
+    int long_axis = (int)rng_between(&random, 0, shape.rank - 1);
+    for (int i = 0; i < shape.rank; i++)
+      shape.size[i] = i == long_axis ? 1 : sizes[rng_between(&random, 0, COUNT(sizes) - 1)];
+    int64_t length = (seed % 5 == 0 ? 140000 : 12000) / count_of(&shape);
+    shape.size[long_axis] = rng_chance(&random, 50) ? length + 1 : length + 8 - length % 8;
+    unsigned summed = (unsigned)rng_between(&random, 1, (1 << shape.rank) - 2);
+    check_case(&random, op_dtypes[seed % OP_DTYPES], shape, summed, ctx);
   }
 }
 

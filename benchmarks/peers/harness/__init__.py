@@ -1,1 +1,1 @@
-"""What race.py and jobs.py share: the clock, the command line, the table, and helpers for peers."""
+"""What the racing scripts share: the clock, the command line, the table, and helpers for peers."""

@@ -1,49 +1,19 @@
 /* Runs sums on the CPU. Each tile of the output adds up the input tiles that belong to it, in one
  * part or several. The layout alone fixes the order, so the number of threads can't change it. */
-#include "ops/op_kernels.h"
+#include "copy/copy_kernels.h"
 #include "tile.h"
 
 #include <weir/threads.h>
 
-/* A run is added into this many independent subtotals, so that vector instructions can do it. */
-#define SUBTOTALS 8
+/* A tile has at most this many totals. */
+#define TOTALS 1024
 
 /* Sums are split until there are this many pieces of work. */
-#define PIECES 256
+#define PIECES 128
 
-/* Adds `count` terms to as many totals or, if `reduce`, all to the first. */
-#define DEFINE_ADD(name, term_type, total_type)                                                    \
-  static void name(void *totals, const void *terms, int64_t count, bool reduce) {                  \
-    typedef total_type total;                                                                      \
-    total *out = totals;                                                                           \
-    const term_type *in = terms;                                                                   \
-    int64_t i = 0;                                                                                 \
-    if (!reduce) {                                                                                 \
-      for (; i < count; i++) out[i] += (total)in[i];                                               \
-      return;                                                                                      \
-    }                                                                                              \
-    total subtotals[SUBTOTALS] = {0}, sum = 0;                                                     \
-    for (; i + SUBTOTALS <= count; i += SUBTOTALS)                                                 \
-      for (int k = 0; k < SUBTOTALS; k++) subtotals[k] += (total)in[i + k];                        \
-    if (i > 0)                                                                                     \
-      for (int k = 0; k < SUBTOTALS; k++) sum += subtotals[k];                                     \
-    for (; i < count; i++) sum += (total)in[i];                                                    \
-    *out += sum;                                                                                   \
-  }
-
-DEFINE_ADD(add_float32, float, double)
-DEFINE_ADD(add_float64, double, double)
-DEFINE_ADD(add_int32, int32_t, uint64_t)
-DEFINE_ADD(add_int64, int64_t, uint64_t)
-
-typedef void (*add_fn)(void *totals, const void *terms, int64_t count, bool reduce);
-
-static const add_fn add_for[WEIR_DTYPE_COUNT] = {
-    [WEIR_FLOAT32] = add_float32,
-    [WEIR_FLOAT64] = add_float64,
-    [WEIR_INT32] = add_int32,
-    [WEIR_INT64] = add_int64,
-};
+/* Rows of terms, and rows of totals, that are shorter than this leave vectors idle. */
+#define FEW_TERMS 32
+#define FEW_TOTALS 4
 
 typedef struct sum_job {
   const weir_loop *loop;
@@ -56,7 +26,7 @@ typedef struct sum_job {
 } sum_job;
 
 static sum_job plan(const weir_loop *loop) {
-  weir_box shape = weir_tile_shape(loop);
+  weir_box shape = weir_tile_shape(loop, TOTALS);
   sum_job job = {loop, shape, shape, .width = 1};
   for (int i = 0; i < loop->rank; i++) {
     bool summed = loop->axis[i].stride[WEIR_DST] == 0;
@@ -71,26 +41,27 @@ static sum_job plan(const weir_loop *loop) {
   return job;
 }
 
-/* Adds a tile's terms to `totals`, which are dense over its kept axes. */
-static void add_tile(const weir_loop *tile, uint64_t *totals) {
-  weir_tile_buffer buffer;
-  weir_dtype dtype = weir_compute_dtype(tile->dtype[WEIR_SRC]);
-  const char *terms = weir_tile_read(tile, WEIR_SRC, dtype, &buffer);
-  int64_t step[WEIR_MAX_RANK], at[WEIR_MAX_RANK] = {0}, next = 1, offset = 0;
-  for (int i = 0; i < tile->rank; i++) {
-    step[i] = tile->axis[i].stride[WEIR_DST] == 0 ? 0 : next;
-    if (step[i] != 0) next *= tile->axis[i].size;
+/* Gives an operand a dense array of totals, over the axes that are kept. */
+static void set_totals(weir_loop *tile, int operand, void *totals) {
+  tile->data[operand] = totals;
+  tile->dtype[operand] = weir_total_dtype(tile->dtype[operand]);
+  int64_t next = weir_element_size(tile, operand);
+  for (weir_axis *axis = tile->axis; axis < tile->axis + tile->rank; axis++) {
+    if (axis->stride[WEIR_DST] == 0) continue;
+    axis->stride[operand] = next;
+    next *= axis->size;
   }
-  int64_t run = tile->axis[0].size, run_bytes = run * (int64_t)weir_dtype_size(dtype);
-  for (int i = 0; i < tile->rank; terms += run_bytes) {
-    add_for[dtype](totals + offset, terms, run, step[0] == 0);
-    for (i = 1; i < tile->rank; i++) {
-      offset += step[i];
-      if (++at[i] < tile->axis[i].size) break;
-      offset -= at[i] * step[i];
-      at[i] = 0;
-    }
+}
+
+/* Rows that are summed together are added several at a time, so their axis comes second. */
+static void add_tile(weir_loop *tile) {
+  weir_tile_lengthen_rows(tile, tile->axis[0].stride[WEIR_DST] == 0 ? FEW_TERMS : FEW_TOTALS);
+  for (int i = 2; i < tile->rank; i++) {
+    const weir_axis *second = &tile->axis[1], *other = &tile->axis[i];
+    if (other->stride[WEIR_DST] == 0 && other->size > (second->stride[WEIR_DST] ? 3 : second->size))
+      weir_tile_swap(tile, 1, i);
   }
+  weir_tile_each_plane(tile, WEIR_ADD, WEIR_BEST_VARIANT(weir_sum_plane));
 }
 
 static void store(const sum_job *job, int64_t kept_index, void *totals) {
@@ -98,16 +69,19 @@ static void store(const sum_job *job, int64_t kept_index, void *totals) {
   weir_box_select(&job->kept, job->loop, kept_index, &tile);
   for (int i = 0; i < tile.rank; i++)
     if (tile.axis[i].stride[WEIR_DST] == 0) tile.axis[i].size = 1;
-  weir_tile_write(&tile, totals, weir_total_dtype(tile.dtype[WEIR_DST]));
+  set_totals(&tile, WEIR_SRC, totals);
+  weir_loop_simplify(&tile, WEIR_DST);
+  weir_cpu_copy(&tile, WEIR_STORES_CACHED);
 }
 
-static void add_part(const sum_job *job, int64_t kept_index, int64_t part, uint64_t *totals) {
+static void add_part(const sum_job *job, int64_t kept_index, int64_t part, void *totals) {
   weir_loop column, tile;
   weir_box_select(&job->kept, job->loop, kept_index, &column);
+  set_totals(&column, WEIR_DST, totals);
   int64_t end = weir_min((part + 1) * job->span, job->reduced_count);
   for (int64_t index = part * job->span; index < end; index++) {
     weir_box_select(&job->reduced, &column, index, &tile);
-    add_tile(&tile, totals);
+    add_tile(&tile);
   }
 }
 
@@ -115,9 +89,12 @@ static void add_pieces(void *state, int64_t begin, int64_t end) {
   const sum_job *job = state;
   size_t bytes = (size_t)job->width * sizeof *job->partials;
   for (int64_t piece = begin; piece < end; piece++) {
-    weir_tile_buffer totals;
+    _Alignas(64) union {
+      double real[TOTALS];
+      uint64_t whole[TOTALS];
+    } totals;
     memset(&totals, 0, bytes);
-    add_part(job, piece / job->parts, piece % job->parts, totals.u64);
+    add_part(job, piece / job->parts, piece % job->parts, &totals);
     if (job->parts == 1)
       store(job, piece, &totals);
     else
@@ -127,11 +104,15 @@ static void add_pieces(void *state, int64_t begin, int64_t end) {
 
 static void join_parts(void *state, int64_t begin, int64_t end) {
   const sum_job *job = state;
-  add_fn add = add_for[weir_total_dtype(job->loop->dtype[WEIR_DST])];
+  int64_t size = sizeof *job->partials;
+  weir_plane later_parts = {.dtype = weir_total_dtype(job->loop->dtype[WEIR_DST]),
+                            .row = {job->width, .stride = {size, size}},
+                            .rows = {job->parts - 1, .stride = {0, job->width * size}}};
   for (int64_t index = begin; index < end; index++) {
     uint64_t *totals = job->partials + index * job->parts * job->width;
-    for (int64_t part = 1; part < job->parts; part++)
-      add(totals, totals + part * job->width, job->width, false);
+    later_parts.data[WEIR_DST] = (char *)totals;
+    later_parts.data[WEIR_SRC] = (char *)(totals + job->width);
+    WEIR_BEST_VARIANT(weir_sum_plane)(&later_parts);
     store(job, index, totals);
   }
 }
@@ -146,5 +127,7 @@ void weir_cpu_sum(const weir_loop *loop, void *scratch) {
   job.partials = scratch;
   int64_t grain = weir_ceil_div(WEIR_TILE_GRAIN, job.reduced_count);
   weir_parallel_for(job.kept_count * job.parts, grain, add_pieces, &job);
-  if (job.parts > 1) weir_parallel_for(job.kept_count, WEIR_TILE_GRAIN, join_parts, &job);
+  if (job.parts == 1) return;
+  grain = WEIR_TILE_GRAIN * WEIR_TILE_BYTES / (job.parts * job.width * (int64_t)sizeof(uint64_t));
+  weir_parallel_for(job.kept_count, grain, join_parts, &job);
 }

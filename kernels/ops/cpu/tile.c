@@ -1,7 +1,7 @@
-/* Shapes the CPU ops' tiles, and moves their elements to and from dense arrays. */
+/* Shapes the CPU ops' tiles, and cuts them into planes. */
 #include "tile.h"
 
-#include "copy/copy_kernels.h"
+#include "copy/cpu/isa.h"
 
 #include <stdlib.h>
 
@@ -19,42 +19,64 @@ static int crossing_axis(const weir_loop *loop) {
   return 0;
 }
 
-static int64_t take(weir_box *box, const weir_loop *loop, int axis, int64_t most) {
-  return box->extent[axis] = weir_min(loop->axis[axis].size, most);
+/* This says how many times a tile may still grow, in elements and in outputs. */
+typedef struct room {
+  int64_t elements, outputs;
+} room;
+
+static void take(weir_box *box, room *left, const weir_loop *loop, int axis, int64_t most) {
+  bool has_outputs = loop->axis[axis].stride[WEIR_DST] != 0;
+  most = weir_min(most, has_outputs ? weir_min(left->outputs, left->elements) : left->elements);
+  box->extent[axis] = weir_min(loop->axis[axis].size, most);
+  left->elements /= box->extent[axis];
+  if (has_outputs) left->outputs /= box->extent[axis];
 }
 
-weir_box weir_tile_shape(const weir_loop *loop) {
+weir_box weir_tile_shape(const weir_loop *loop, int64_t outputs) {
   weir_box box = weir_box_unit();
-  int64_t room = WEIR_TILE_ELEMENTS;
+  room left = {WEIR_TILE_BYTES / weir_element_size(loop, WEIR_SRC), outputs};
   int crossing = crossing_axis(loop);
-  int64_t width = crossing ? weir_max(CROSSED_WIDTH, room / loop->axis[crossing].size) : room;
-  room /= take(&box, loop, 0, width);
-  if (crossing) room /= take(&box, loop, crossing, room);
+  int64_t width = weir_min(left.elements, outputs) / loop->axis[crossing].size;
+  take(&box, &left, loop, 0, crossing ? weir_max(CROSSED_WIDTH, width) : INT64_MAX);
+  if (crossing) take(&box, &left, loop, crossing, INT64_MAX);
   for (int i = 1; i < loop->rank; i++)
-    if (i != crossing) room /= take(&box, loop, i, room);
+    if (i != crossing) take(&box, &left, loop, i, INT64_MAX);
   return box;
 }
 
-/* Copies operand `src` to WEIR_DST, with a dense array in the place of operand `replaced`. */
-static void copy_with(weir_loop tile, int src, int replaced, void *dense, weir_dtype dtype) {
-  weir_loop_set_dense(&tile, replaced, dense, dtype);
-  weir_loop_keep_pair(&tile, WEIR_DST, src);
-  weir_cpu_copy(&tile, WEIR_STORES_CACHED);
+void weir_tile_lengthen_rows(weir_loop *tile, int64_t least) {
+  if (tile->axis[0].size >= least) return;
+  int longest = 0;
+  for (int i = 1; i < tile->rank; i++)
+    if (tile->axis[i].size > tile->axis[longest].size) longest = i;
+  weir_tile_swap(tile, 0, longest);
 }
 
-void *weir_tile_address(const weir_loop *tile, int operand, weir_dtype dtype,
-                        weir_tile_buffer *buffer) {
-  bool in_place = tile->dtype[operand] == dtype && weir_loop_is_dense(tile, operand);
-  return in_place ? (void *)tile->data[operand] : buffer;
+void weir_tile_each_plane(const weir_loop *tile, weir_elementwise_kind kind,
+                          weir_plane_fn *function) {
+  weir_plane plane = {{tile->data[0], tile->data[1], tile->data[2]},
+                      tile->dtype[WEIR_SRC],
+                      kind,
+                      tile->axis[0],
+                      tile->rank > 1 ? tile->axis[1] : (weir_axis){.size = 1}};
+  int64_t index[WEIR_MAX_RANK] = {0};
+  for (;;) {
+    function(&plane);
+    int i = 2;
+    for (; i < tile->rank; i++) {
+      const weir_axis *axis = &tile->axis[i];
+      int64_t step = index[i] + 1 < axis->size ? 1 : -index[i];
+      index[i] += step;
+      for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
+        if (plane.data[k]) plane.data[k] += step * axis->stride[k];
+      if (step > 0) break;
+    }
+    if (i >= tile->rank) return;
+  }
 }
 
-const void *weir_tile_read(const weir_loop *tile, int operand, weir_dtype dtype,
-                           weir_tile_buffer *buffer) {
-  void *dense = weir_tile_address(tile, operand, dtype, buffer);
-  if (dense == buffer) copy_with(*tile, operand, WEIR_DST, dense, dtype);
-  return dense;
-}
-
-void weir_tile_write(const weir_loop *tile, void *dense, weir_dtype dtype) {
-  if (dense != tile->data[WEIR_DST]) copy_with(*tile, WEIR_SRC, WEIR_SRC, dense, dtype);
+int weir_isa_index(void) {
+  int index = 0;
+  while (weir_isas[index] != weir_isa_chosen()) index++;
+  return index;
 }

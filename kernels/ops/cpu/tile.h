@@ -1,34 +1,33 @@
-/* A tile is a box of a loop that fits in the first-level cache. The CPU ops compute on dense tiles
- * alone, and leave every other layout, and the half types, to the copy kernels. */
+/* A tile is a box of a loop that fits in the cache. The CPU ops work a tile at a time, so within
+ * one they are free to take the axes in whichever order suits vector instructions. */
 #ifndef WEIR_KERNELS_OPS_CPU_TILE_H
 #define WEIR_KERNELS_OPS_CPU_TILE_H
 
 #include "layout/box.h"
+#include "planes/planes.h"
 
-#define WEIR_TILE_ELEMENTS 2048
+/* A tile has at most this many bytes of each input. */
+#define WEIR_TILE_BYTES (32 * WEIR_KIB)
 
 /* It takes this many tiles to pay for waking a thread. */
-#define WEIR_TILE_GRAIN 32
+#define WEIR_TILE_GRAIN 8
 
-typedef union weir_tile_buffer {
-  _Alignas(64) float f32[WEIR_TILE_ELEMENTS];
-  double f64[WEIR_TILE_ELEMENTS];
-  uint32_t u32[WEIR_TILE_ELEMENTS];
-  uint64_t u64[WEIR_TILE_ELEMENTS];
-} weir_tile_buffer;
+/* Chooses the shape of a loop's tiles, so that each operand has long runs in memory. A tile has at
+ * most `outputs` distinct elements of WEIR_DST. */
+weir_box weir_tile_shape(const weir_loop *loop, int64_t outputs);
 
-/* Chooses the shape of a loop's tiles, so that each operand has long runs in memory. */
-weir_box weir_tile_shape(const weir_loop *loop);
+/* Moves a tile's longest axis to the front, if its rows have fewer than `least` elements. */
+void weir_tile_lengthen_rows(weir_loop *tile, int64_t least);
 
-/* Returns where an operand can be a dense array of `dtype`: in place, or else in `buffer`. */
-void *weir_tile_address(const weir_loop *tile, int operand, weir_dtype dtype,
-                        weir_tile_buffer *buffer);
+/* Exchanges two axes. */
+static inline void weir_tile_swap(weir_loop *tile, int first, int second) {
+  weir_axis axis = tile->axis[first];
+  tile->axis[first] = tile->axis[second];
+  tile->axis[second] = axis;
+}
 
-/* Returns that same address, after copying the operand's elements there if need be. */
-const void *weir_tile_read(const weir_loop *tile, int operand, weir_dtype dtype,
-                           weir_tile_buffer *buffer);
-
-/* Stores a dense array of `dtype` in operand 0, unless it is there already. */
-void weir_tile_write(const weir_loop *tile, void *dense, weir_dtype dtype);
+/* Calls `function` on each plane of a tile. */
+void weir_tile_each_plane(const weir_loop *tile, weir_elementwise_kind kind,
+                          weir_plane_fn *function);
 
 #endif

@@ -1,0 +1,89 @@
+/* Adds a plane's terms to their totals. */
+#include "copy/cpu/isa.h"
+#include "elements.h"
+#include "planes.h"
+
+/* A row is added into this many independent subtotals, so that vector instructions can do it. */
+#define SUBTOTALS 32
+
+/* This many rows are added to each other first, which saves loads and stores of the totals. */
+#define ROWS 4
+
+/* GCC would unroll the next loop, and then fail to vectorise it. */
+#define ROLLED _Pragma("GCC unroll 1")
+
+/* The hardware's prefetcher stops at each page. An address past the end does no harm. */
+WEIR_INLINE void prefetch_ahead(const char *in, int64_t stride) {
+  if (!__builtin_constant_p(stride)) return;
+  for (int at = 0; at < SUBTOTALS * stride; at += WEIR_CACHE_LINE)
+    __builtin_prefetch((const void *)((uintptr_t)in + WEIR_PREFETCH_BYTES + at));
+}
+
+/* The compiler makes loops for dense rows, and loops for any strides. Totals have 8 bytes. */
+#define DEFINE_SUM(name, bytes, total_type)                                                        \
+  typedef total_type name##_total;                                                                 \
+                                                                                                   \
+  WEIR_INLINE name##_total term_##name(const char *at) { return (name##_total)load_##name(at); }   \
+                                                                                                   \
+  WEIR_INLINE name##_total row_##name(const char *in, int64_t count, int64_t stride) {             \
+    name##_total subtotals[SUBTOTALS] = {0}, rest = 0;                                             \
+    for (; count >= SUBTOTALS; count -= SUBTOTALS, in += SUBTOTALS * stride) {                     \
+      prefetch_ahead(in, stride);                                                                  \
+      for (int k = 0; k < SUBTOTALS; k++) subtotals[k] += term_##name(in + k * stride);            \
+    }                                                                                              \
+    for (int k = 0; k < count; k++) rest += term_##name(in + k * stride);                          \
+    ROLLED for (int k = 0; k < 16; k++) subtotals[k] += subtotals[k + 16];                         \
+    ROLLED for (int k = 0; k < 8; k++) subtotals[k] += subtotals[k + 8];                           \
+    ROLLED for (int k = 0; k < 4; k++) subtotals[k] += subtotals[k + 4];                           \
+    return (subtotals[0] + subtotals[2]) + (subtotals[1] + subtotals[3]) + rest;                   \
+  }                                                                                                \
+                                                                                                   \
+  WEIR_INLINE void along_##name(weir_plane plane, int64_t stride) {                                \
+    for (int64_t row = 0; row < plane.rows.size; row++)                                            \
+      *(name##_total *)(plane.data[WEIR_DST] + row * plane.rows.stride[WEIR_DST]) += row_##name(   \
+          plane.data[WEIR_SRC] + row * plane.rows.stride[WEIR_SRC], plane.row.size, stride);       \
+  }                                                                                                \
+                                                                                                   \
+  WEIR_INLINE void across_##name(weir_plane plane, int64_t out_stride, int64_t stride) {           \
+    int64_t pitch = plane.rows.stride[WEIR_SRC], row = 0;                                          \
+    for (; plane.rows.stride[WEIR_DST] == 0 && row + ROWS <= plane.rows.size; row += ROWS)         \
+      INDEPENDENT for (int64_t i = 0; i < plane.row.size; i++) {                                   \
+        const char *in = plane.data[WEIR_SRC] + row * pitch + i * stride;                          \
+        *(name##_total *)(plane.data[WEIR_DST] + i * out_stride) +=                                \
+            (term_##name(in) + term_##name(in + pitch)) +                                          \
+            (term_##name(in + 2 * pitch) + term_##name(in + 3 * pitch));                           \
+      }                                                                                            \
+    for (; row < plane.rows.size; row++) {                                                         \
+      char *out = plane.data[WEIR_DST] + row * plane.rows.stride[WEIR_DST];                        \
+      INDEPENDENT for (int64_t i = 0; i < plane.row.size; i++) *                                   \
+          (name##_total *)(out + i * out_stride) +=                                                \
+          term_##name(plane.data[WEIR_SRC] + row * pitch + i * stride);                            \
+    }                                                                                              \
+  }                                                                                                \
+                                                                                                   \
+  static void sum_##name(const weir_plane *plane) {                                                \
+    int64_t out_stride = plane->row.stride[WEIR_DST], stride = plane->row.stride[WEIR_SRC];        \
+    if (out_stride == 0 && stride == (bytes))                                                      \
+      along_##name(*plane, bytes);                                                                 \
+    else if (out_stride == 0)                                                                      \
+      along_##name(*plane, stride);                                                                \
+    else if (out_stride == 8 && stride == (bytes))                                                 \
+      across_##name(*plane, 8, bytes);                                                             \
+    else                                                                                           \
+      across_##name(*plane, out_stride, stride);                                                   \
+  }
+
+DEFINE_SUM(float16, 2, double)
+DEFINE_SUM(bfloat16, 2, double)
+DEFINE_SUM(float32, 4, double)
+DEFINE_SUM(float64, 8, double)
+DEFINE_SUM(int32, 4, uint64_t)
+DEFINE_SUM(int64, 8, uint64_t)
+
+void WEIR_THIS_VARIANT(weir_sum_plane)(const weir_plane *plane) {
+  static weir_plane_fn *const sum[WEIR_DTYPE_COUNT] = {
+      [WEIR_FLOAT16] = sum_float16, [WEIR_BFLOAT16] = sum_bfloat16, [WEIR_FLOAT32] = sum_float32,
+      [WEIR_FLOAT64] = sum_float64, [WEIR_INT32] = sum_int32,       [WEIR_INT64] = sum_int64,
+  };
+  sum[plane->dtype](plane);
+}
