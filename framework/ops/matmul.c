@@ -1,6 +1,5 @@
 /* Multiplies matrices with BLAS. Views that BLAS can't take pass through scratch memory. */
 #include "blas/blas.h"
-#include "copy/copy_kernels.h"
 #include "operands.h"
 
 #include <limits.h>
@@ -34,15 +33,6 @@ static weir_matrices matrices_of(weir_view view) {
   return (weir_matrices){view.data, transposed, row_pitch(transposed ? transpose(view) : view), 0};
 }
 
-static weir_status copy(const weir_op_call *call, const weir_view *dst, const weir_view *src) {
-  weir_loop loop;
-  weir_loop_init(&loop, (const weir_view *[]){dst, src}, 2);
-  weir_launch_target target;
-  if (weir_call_target(call, &target)) return weir_cuda_copy(&target, &loop, -1);
-  weir_cpu_copy_parallel(&loop);
-  return WEIR_OK;
-}
-
 /* Gives the view contiguous scratch memory of `dtype` in place of its own. */
 static weir_status move_to_scratch(const weir_op_call *call, weir_view *view, weir_dtype dtype) {
   weir_view old = *view;
@@ -58,7 +48,7 @@ static weir_status prepare_input(const weir_op_call *call, weir_view *view, weir
     if (view->strides[i] == 0) view->shape[i] = 1; /* A repeated matrix is packed only once. */
   weir_view source = *view;
   WEIR_TRY(move_to_scratch(call, view, dtype));
-  return copy(call, view, &source);
+  return weir_call_copy(call, view, &source);
 }
 
 /* Returns the loop over the matrices. BLAS walks its first axis, so that is the longest. */
@@ -139,7 +129,7 @@ static weir_status run(const weir_op_call *call, void *cublas) {
   WEIR_TRY(prepare_input(call, &views[A], dtype));
   WEIR_TRY(prepare_input(call, &views[B], dtype));
   WEIR_TRY(multiply(views, *(const unsigned *)call->args, cublas));
-  return direct ? WEIR_OK : copy(call, &out, &views[C]);
+  return direct ? WEIR_OK : weir_call_copy(call, &out, &views[C]);
 }
 
 static weir_status cpu_kernel(const weir_op_call *call) { return run(call, NULL); }

@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 
-#include "copy/copy_kernels.h"
 #include "operands.h"
 
 _Static_assert(WEIR_DTYPE_COUNT <= 64, "a set of dtypes has a bit for each");
@@ -45,16 +44,6 @@ weir_repacking weir_op_plan_repacking(const weir_op *op, const weir_view *views)
   return repacking;
 }
 
-static weir_status copy(const weir_op_call *call, const weir_view *dst, const weir_view *src) {
-  if (weir_view_numel(dst) == 0) return WEIR_OK;
-  weir_loop loop;
-  weir_loop_init(&loop, (const weir_view *[]){dst, src}, 2);
-  weir_launch_target target;
-  if (weir_call_target(call, &target)) return weir_cuda_copy(&target, &loop, -1);
-  weir_cpu_copy_parallel(&loop);
-  return WEIR_OK;
-}
-
 /* Returns all the bytes from a view's lowest address to its highest, as one row. */
 static weir_view span_of(const weir_view *view) {
   int64_t begin, end;
@@ -75,9 +64,9 @@ static weir_status repack(const weir_op_call *call, const weir_view *view, bool 
   WEIR_TRY(weir_op_scratch(call, (size_t)(before + end), &memory));
   packed->data = (char *)memory + before;
   if (!is_input) return WEIR_OK;
-  if (!weir_view_overlaps_itself(packed)) return copy(call, packed, view);
+  if (!weir_view_overlaps_itself(packed)) return weir_call_copy(call, packed, view);
   weir_view dst = span_of(packed), src = span_of(view); /* A copy can't write to such a view. */
-  return copy(call, &dst, &src);
+  return weir_call_copy(call, &dst, &src);
 }
 
 weir_status weir_call_repacked(weir_kernel kernel, weir_op_call *call, int count,
@@ -102,6 +91,6 @@ weir_status weir_call_repacked(weir_kernel kernel, weir_op_call *call, int count
   call->inputs = views;
   call->outputs = views + input_count;
   for (int i = input_count; i < count && status == WEIR_OK; i++)
-    if (repacking.tensors >> i & 1) status = copy(call, &views[i], &packed[i]);
+    if (repacking.tensors >> i & 1) status = weir_call_copy(call, &views[i], &packed[i]);
   return status;
 }

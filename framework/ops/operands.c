@@ -1,6 +1,7 @@
 /* Checks the built-in ops' tensors, and runs the steps that those ops share. */
 #include "operands.h"
 
+#include "copy/copy_kernels.h"
 #include "stream/stream.h"
 
 static const char *input_name(int input) { return input == 0 ? "`a`" : "`b`"; }
@@ -52,6 +53,16 @@ bool weir_call_target(const weir_op_call *call, weir_launch_target *target) {
   if (weir_context_place(call->context).kind != WEIR_PLACE_CUDA) return false;
   *target = weir_stream_target(weir_context_stream(call->context));
   return true;
+}
+
+weir_status weir_call_copy(const weir_op_call *call, const weir_view *dst, const weir_view *src) {
+  if (weir_view_numel(dst) == 0) return WEIR_OK;
+  weir_loop loop;
+  weir_loop_init(&loop, (const weir_view *[]){dst, src}, 2);
+  weir_launch_target target;
+  if (weir_call_target(call, &target)) return weir_cuda_copy(&target, &loop, -1);
+  weir_cpu_copy_parallel(&loop);
+  return WEIR_OK;
 }
 
 weir_status weir_call_elementwise(const weir_op_call *call, weir_elementwise function, int count) {

@@ -18,6 +18,9 @@ weir_status weir_operands_check_broadcast(const weir_op *op, const weir_tensor *
 /* Tells whether the kernel runs on a GPU, and if so, where it launches. */
 bool weir_call_target(const weir_op_call *call, weir_launch_target *target);
 
+/* Copies between two views of one shape at the kernel's place, as part of its work. */
+weir_status weir_call_copy(const weir_op_call *call, const weir_view *dst, const weir_view *src);
+
 /* Applies `function` to the first `count` inputs, broadcast, and writes the output. */
 weir_status weir_call_elementwise(const weir_op_call *call, weir_elementwise function, int count);
 
