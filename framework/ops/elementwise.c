@@ -30,12 +30,18 @@ static weir_status run(weir_elementwise_kind kind, weir_tensor *out, const weir_
   return weir_op_run(ctx, &ops[kind], inputs, &out, &(weir_elementwise){kind, 0});
 }
 
+static bool converts(weir_dtype dtype) {
+  return weir_conversion_check(dtype, WEIR_FLOAT64) == WEIR_OK;
+}
+
 weir_status weir_fill(weir_tensor *out, const void *value, weir_dtype dtype, weir_context *ctx) {
-  WEIR_TRY(weir_operands_check(&ops[WEIR_FILL], out, NULL));
+  WEIR_TRY(weir_operand_check(&ops[WEIR_FILL], out, "`out`"));
   WEIR_REQUIRE(value != NULL, "fill: `value` is NULL");
   WEIR_REQUIRE(weir_dtype_size(dtype) != 0, "fill: %d is no dtype for `value`", (int)dtype);
-  if (dtype == WEIR_COMPLEX64 || dtype == WEIR_COMPLEX128)
-    return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED, "fill: a %s value can't be converted to %s",
+  if (!converts(dtype) || !converts(weir_tensor_dtype(out)))
+    return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                     "fill: `value` is %s and `out` is %s, but both must be bool, integer or "
+                     "floating-point types that convert",
                      weir_dtype_name(dtype), weir_dtype_name(weir_tensor_dtype(out)));
   uint64_t bits = 0;
   memcpy(&bits, value, weir_dtype_size(dtype));

@@ -7,6 +7,12 @@
 
 enum { C, A, B, OPERANDS };
 
+/* A GPU copies about this many bytes in the time that one more call of cuBLAS costs. */
+#define BYTES_PER_CALL (6 * WEIR_MIB)
+
+/* No more scratch memory than this is spent on saving calls. */
+#define MERGE_LIMIT (256 * WEIR_MIB)
+
 static int64_t rows(const weir_view *view) { return view->shape[view->rank - 2]; }
 static int64_t columns(const weir_view *view) { return view->shape[view->rank - 1]; }
 
@@ -33,18 +39,46 @@ static weir_matrices matrices_of(weir_view view) {
   return (weir_matrices){view.data, transposed, row_pitch(transposed ? transpose(view) : view), 0};
 }
 
-/* Gives the view contiguous scratch memory of `dtype` in place of its own. */
+static bool is_by_columns(weir_view view) {
+  return row_pitch(view) == 0 && row_pitch(transpose(view)) != 0;
+}
+
+/* Gives the view dense scratch memory of `dtype` in place of its own. Matrices that are stored by
+ * columns stay so, since that is the quicker copy. */
 static weir_status move_to_scratch(const weir_op_call *call, weir_view *view, weir_dtype dtype) {
-  weir_view old = *view;
+  bool by_columns = is_by_columns(*view);
+  weir_view old = by_columns ? transpose(*view) : *view;
   WEIR_TRY(weir_view_init(view, dtype, old.rank, old.shape, NULL));
+  if (by_columns) *view = transpose(*view);
   return weir_op_scratch(call, (size_t)(weir_view_numel(view) * weir_width(dtype)), &view->data);
 }
 
-/* Makes an input one that BLAS can read while it writes the output. */
-static weir_status prepare_input(const weir_op_call *call, weir_view *view, weir_dtype dtype) {
-  bool is_output = view->data == call->outputs[0].data;
-  if (view->dtype == dtype && matrices_of(*view).pitch != 0 && !is_output) return WEIR_OK;
-  for (int i = 0; i < view->rank - 2; i++)
+/* Returns an input with the output's leading axes. */
+static weir_view with_batch_of(weir_view view, weir_view out) {
+  out.shape[out.rank - 2] = rows(&view);
+  out.shape[out.rank - 1] = columns(&view);
+  weir_view_broadcast(&view, &out);
+  return view;
+}
+
+/* Tells whether one step leads from each of a view's matrices to the next, in row-major order. */
+static bool has_one_step(const weir_view *view) {
+  for (int i = view->rank - 3, inner = -1; i >= 0; i--) {
+    if (view->shape[i] == 1) continue;
+    if (inner >= 0 && view->strides[i] != view->strides[inner] * view->shape[inner]) return false;
+    inner = i;
+  }
+  return true;
+}
+
+/* Makes an input one that BLAS can read while it writes the output. If the batch is `merged`, that
+ * includes having one step. */
+static weir_status prepare_input(const weir_op_call *call, weir_view *view, weir_dtype dtype,
+                                 bool merged) {
+  bool is_output = view->data == call->outputs[0].data, uneven = merged && !has_one_step(view);
+  if (view->dtype == dtype && matrices_of(*view).pitch != 0 && !is_output && !uneven)
+    return WEIR_OK;
+  for (int i = 0; i < view->rank - 2 && !uneven; i++)
     if (view->strides[i] == 0) view->shape[i] = 1; /* A repeated matrix is packed only once. */
   weir_view source = *view;
   WEIR_TRY(move_to_scratch(call, view, dtype));
@@ -68,6 +102,19 @@ static weir_loop batch_loop(const weir_view views[OPERANDS]) {
     loop.axis[0] = axis;
   }
   return loop;
+}
+
+/* A call of BLAS walks one axis of the batch. Tells whether a GPU is done sooner if the operands
+ * whose axes don't merge into one pass through scratch memory, so that one call does it all. */
+static bool merging_pays(const weir_view views[OPERANDS]) {
+  weir_loop loop = batch_loop(views);
+  int64_t saved_calls = weir_loop_numel(&loop) / loop.axis[0].size - 1;
+  double bytes = 0; /* A broadcast input may have too many for an integer. */
+  for (const weir_view *view = views; view < views + OPERANDS; view++)
+    if (!has_one_step(view))
+      bytes += (double)weir_loop_numel(&loop) * (double)(rows(view) * columns(view)) *
+               (double)weir_width(view->dtype);
+  return bytes < (double)saved_calls * BYTES_PER_CALL && bytes <= MERGE_LIMIT;
 }
 
 /* A batch whose rows follow on from each other, times one matrix, is one taller product. */
@@ -117,17 +164,20 @@ static weir_status run(const weir_op_call *call, void *cublas) {
   weir_view out = call->outputs[0], a = call->inputs[0], b = call->inputs[1];
   if (weir_view_numel(&out) == 0 || columns(&a) == 0)
     return weir_call_elementwise(call, (weir_elementwise){WEIR_FILL, 0}, 0);
+  a = with_batch_of(a, out);
+  b = with_batch_of(b, out);
   weir_view views[OPERANDS] = {[C] = out, [A] = a, [B] = b};
-  if (matrices_of(out).transposed && matrices_of(out).pitch != 0) { /* It computes out' = b' a'. */
+  if (is_by_columns(out)) { /* It computes out' = b' a'. */
     views[C] = out = transpose(out);
     views[A] = transpose(b);
     views[B] = transpose(a);
   }
   weir_dtype dtype = cublas ? out.dtype : weir_compute_dtype(out.dtype);
-  bool direct = out.dtype == dtype && row_pitch(out) != 0;
+  bool merged = cublas && out.rank > 3 && merging_pays(views);
+  bool direct = out.dtype == dtype && row_pitch(out) != 0 && (!merged || has_one_step(&out));
   if (!direct) WEIR_TRY(move_to_scratch(call, &views[C], dtype));
-  WEIR_TRY(prepare_input(call, &views[A], dtype));
-  WEIR_TRY(prepare_input(call, &views[B], dtype));
+  WEIR_TRY(prepare_input(call, &views[A], dtype, merged));
+  WEIR_TRY(prepare_input(call, &views[B], dtype, merged));
   WEIR_TRY(multiply(views, *(const unsigned *)call->args, cublas));
   return direct ? WEIR_OK : weir_call_copy(call, &out, &views[C]);
 }

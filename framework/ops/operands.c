@@ -6,7 +6,7 @@
 
 static const char *input_name(int input) { return input == 0 ? "`a`" : "`b`"; }
 
-static weir_status check_storage(const weir_op *op, const weir_tensor *tensor, const char *name) {
+weir_status weir_operand_check(const weir_op *op, const weir_tensor *tensor, const char *name) {
   weir_status status = weir_tensor_check(tensor, name);
   return status == WEIR_OK ? WEIR_OK : WEIR_FAIL(status, "%s: %s", op->name, weir_last_error());
 }
@@ -19,10 +19,10 @@ static bool has_kernels(weir_dtype dtype) {
 
 weir_status weir_operands_check(const weir_op *op, const weir_tensor *out,
                                 const weir_tensor *const *inputs) {
-  WEIR_TRY(check_storage(op, out, "`out`"));
+  WEIR_TRY(weir_operand_check(op, out, "`out`"));
   weir_dtype dtype = weir_tensor_dtype(out);
   for (int i = 0; i < op->input_count; i++) {
-    WEIR_TRY(check_storage(op, inputs[i], input_name(i)));
+    WEIR_TRY(weir_operand_check(op, inputs[i], input_name(i)));
     WEIR_REQUIRE(weir_tensor_dtype(inputs[i]) == dtype,
                  "%s: %s is %s but `out` is %s; convert one of them with a copy", op->name,
                  input_name(i), weir_dtype_name(weir_tensor_dtype(inputs[i])),
@@ -30,8 +30,7 @@ weir_status weir_operands_check(const weir_op *op, const weir_tensor *out,
   }
   if (has_kernels(dtype)) return WEIR_OK;
   return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
-                   "%s: the built-in ops take float16, bfloat16, float32, float64, int32 and "
-                   "int64, not %s",
+                   "%s: takes float16, bfloat16, float32, float64, int32 and int64, not %s",
                    op->name, weir_dtype_name(dtype));
 }
 

@@ -7,6 +7,9 @@
 
 #include <weir/op.h>
 
+/* Checks that a tensor has storage. A failure names the op, and the tensor by `name`. */
+weir_status weir_operand_check(const weir_op *op, const weir_tensor *tensor, const char *name);
+
 /* Checks that the output and the op's inputs have storage, and one dtype that the op takes. */
 weir_status weir_operands_check(const weir_op *op, const weir_tensor *out,
                                 const weir_tensor *const *inputs);

@@ -29,17 +29,22 @@ template <weir_dtype DTYPE> struct narrow_float {
   narrow_float() = default;
   narrow_float(float value)
       : bits((uint16_t)weir_convert(__builtin_bit_cast(uint32_t, value), WEIR_FLOAT32, DTYPE)) {}
+  narrow_float(double value)
+      : bits((uint16_t)weir_convert(__builtin_bit_cast(uint64_t, value), WEIR_FLOAT64, DTYPE)) {}
   operator float() const {
     return __builtin_bit_cast(float, (uint32_t)weir_convert(bits, DTYPE, WEIR_FLOAT32));
   }
 };
 using __half = narrow_float<WEIR_FLOAT16>;
 using __nv_bfloat16 = narrow_float<WEIR_BFLOAT16>;
+
+static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned)((uint64_t)a * b >> 32); }
+static uint64_t __umul64hi(uint64_t a, uint64_t b) { return (uint64_t)((__uint128_t)a * b >> 64); }
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 
 static thread_local struct { unsigned x; } blockIdx, threadIdx;
 
-#include "ops/cuda/elements.cuh"
+#include "ops/cuda/walk.cuh"
 
 namespace functions {
 #include "ops/cuda/elementwise.cu" /* NOLINT(bugprone-suspicious-include) */

@@ -147,6 +147,31 @@ TEST_ON_BOTH(elementwise, fill_converts_as_a_copy_does) {
   RELEASE(integers, halves);
 }
 
+TEST_ON_BOTH(elementwise, fill_takes_every_dtype_that_converts) {
+  const double value = 1;
+  for (weir_dtype dtype = WEIR_BOOL; dtype < WEIR_DTYPE_COUNT; dtype++) {
+    describe_case("%s", weir_dtype_name(dtype));
+    weir_tensor *base = new_unallocated(dtype);
+    if (weir_tensor_from_array(base, &value, WEIR_FLOAT64, SHAPE(1), place, ctx) != WEIR_OK) {
+      weir_tensor *out = new_tensor(dtype, place, SHAPE(2));
+      FAILS(weir_fill(out, &value, WEIR_FLOAT64, ctx), WEIR_ERROR_UNSUPPORTED, "fill",
+            weir_dtype_name(dtype));
+      RELEASE(out, base);
+      continue;
+    }
+    RELEASE(base);
+    for (int64_t start = 0; start < 2; start++) { /* The rows are aligned, and then not. */
+      weir_tensor *whole = new_filled(dtype, 0, ctx, SHAPE(3, 320));
+      weir_tensor *part = new_slice(whole, 1, start, 301, 1);
+      weir_tensor *rest = new_slice(whole, 1, 301, 320, 1);
+      OK(weir_fill(part, &value, WEIR_FLOAT64, ctx));
+      CHECK_ALL(part, 1, ctx);
+      CHECK_ALL(rest, 0, ctx);
+      RELEASE(whole, part, rest);
+    }
+  }
+}
+
 TEST_ON_BOTH(elementwise, refused_calls_change_nothing) {
   weir_tensor *out = new_filled(WEIR_FLOAT32, 5, ctx, SHAPE(4, 4));
   weir_tensor *short_row = new_tensor(WEIR_FLOAT32, place, SHAPE(3));

@@ -69,6 +69,23 @@ TEST_ON_BOTH(matmul, larger_products_match_float64) {
   }
 }
 
+/* The batch has two axes that don't merge. A GPU packs such small matrices, to multiply them all in
+ * one call. */
+TEST_ON_BOTH(matmul, permuted_heads_are_packed_on_a_gpu_only) {
+  weir_tensor *stored = new_filled(WEIR_FLOAT32, 2, ctx, SHAPE(3, 16, 4, 8));
+  weir_tensor *out = new_tensor(WEIR_FLOAT32, place, SHAPE(3, 4, 16, 16));
+  weir_tensor *queries = NULL, *keys = NULL;
+  OK(weir_tensor_permute(stored, 4, (int[]){0, 2, 1, 3}, &queries));
+  OK(weir_tensor_permute(stored, 4, (int[]){0, 2, 3, 1}, &keys));
+  OK(weir_context_synchronize(ctx));
+  size_t before = stats_of(place).in_use;
+  OK(weir_matmul(out, queries, keys, 0, ctx));
+  OK(weir_context_synchronize(ctx));
+  CHECK((stats_of(place).peak > before) == (place.kind == WEIR_PLACE_CUDA));
+  CHECK_ALL(out, 32, ctx);
+  RELEASE(stored, out, queries, keys);
+}
+
 /* TF32 would drop the last bit of `a`. */
 TEST_ON_BOTH(matmul, float32_is_true_float32_unless_tf32_is_asked_for) {
   weir_tensor *a = new_filled(WEIR_FLOAT32, 1 + 0x1p-14, ctx, SHAPE(128, 128));

@@ -86,6 +86,22 @@ TEST_ON_BOTH(sum, one_long_axis_among_short_ones_matches_float64) {
   }
 }
 
+#ifndef WEIR_SIMULATED
+/* A GPU numbers this many terms with 64 bits. The view repeats its elements, to save memory. */
+TestOnGpu(sum, adds_over_four_billion_terms) {
+  weir_context *ctx = new_context(weir_cuda(0));
+  weir_tensor *base = new_unallocated(WEIR_INT64), *a = NULL;
+  weir_tensor *out = new_tensor(WEIR_INT64, weir_cuda(0), 0, NULL);
+  const int64_t values[] = {1, 10, 100, 0, 1000, 10000, 100000}, repeats = 1000000007;
+  OK(weir_tensor_from_array(base, values, WEIR_INT64, SHAPE(COUNT(values)), weir_cuda(0), ctx));
+  OK(weir_tensor_as_strided(base, SHAPE(repeats, 2, 3), (int64_t[]){0, 4, 1}, 0, &a));
+  OK(weir_sum(out, a, 0, NULL, ctx));
+  CHECK_ALL(out, 111111.0 * (double)repeats, ctx);
+  RELEASE(base, a, out);
+  weir_context_release(ctx);
+}
+#endif
+
 /* In its own type, each of these sums would lose the ones, or overflow. */
 TEST_ON_BOTH(sum, accumulates_in_a_wider_type) {
   static const struct {

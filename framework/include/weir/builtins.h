@@ -6,7 +6,8 @@
 
 #include <weir/op.h>
 
-/* Sets every element to the one at `value`, converted from `dtype` by CopyFrom's rules. */
+/* Sets every element to the one at `value`, converted from `dtype` by CopyFrom's rules. `out`
+ * may have any dtype that converts, such as bool or uint8. */
 WEIR_API WEIR_MUST_CHECK weir_status weir_fill(weir_tensor *out, const void *value,
                                                weir_dtype dtype, weir_context *ctx);
 

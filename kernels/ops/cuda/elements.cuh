@@ -1,10 +1,13 @@
-/* Holds what the ops' CUDA kernels share: element types, packs of elements, and addressing. */
+/* Holds what the ops' CUDA kernels share: element types, and packs of elements. */
 #ifndef WEIR_KERNELS_OPS_CUDA_ELEMENTS_CUH
 #define WEIR_KERNELS_OPS_CUDA_ELEMENTS_CUH
 
 #ifdef __CUDACC__ /* The tests also compile these kernels for the CPU. */
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#define ROLLED _Pragma("unroll 1") /* This keeps the next loop's code small. */
+#else
+#define ROLLED
 #endif
 #include <string.h>
 #include <type_traits>
@@ -15,7 +18,7 @@ extern "C" {
 #include "ops/op_kernels.h"
 }
 
-constexpr int THREADS = 256;
+constexpr int THREAD_BITS = 8, THREADS = 1 << THREAD_BITS;
 constexpr int PACK_BYTES = 16;
 
 /* A pack is the WIDTH elements that one thread moves with one instruction. */
@@ -23,8 +26,9 @@ template <typename T, int WIDTH> struct alignas(sizeof(T) * WIDTH) pack { T elem
 
 /* A pack is moved as plain words, since the compiler would otherwise take apart each pack of a half
  * type as soon as it is loaded, and so wait for every load in turn. */
+template <typename T> using short_word = std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>;
 template <typename T, int WIDTH>
-using words = std::conditional_t<sizeof(T) * WIDTH == 2, pack<uint16_t, 1>,
+using words = std::conditional_t<sizeof(T) * WIDTH <= 2, pack<short_word<T>, 1>,
                                  pack<uint32_t, (sizeof(T) * WIDTH + 3) / 4>>;
 
 template <typename To, typename From> static __device__ __forceinline__ To bit_cast(From from) {
@@ -72,33 +76,6 @@ template <typename F> static const void *kernel_for(weir_dtype dtype, F choose) 
   case WEIR_INT32: return choose(int32_t());
   default: return choose(int64_t());
   }
-}
-
-struct offsets {
-  int64_t of[WEIR_LOOP_OPERANDS];
-};
-
-/* Finds the byte offsets of some of the loop's elements. The outermost axis needs no division. */
-template <int COUNT>
-static __device__ __forceinline__ void
-locate(const weir_loop &loop, const int64_t (&indices)[COUNT], offsets (&at)[COUNT]) {
-  uint64_t rest[COUNT];
-  for (int d = 0; d < COUNT; d++) rest[d] = indices[d], at[d] = {};
-  int i = 0;
-#ifdef __CUDACC__
-#pragma unroll 1
-#endif
-  for (; i < loop.rank - 1; i++) {
-    for (int d = 0; d < COUNT; d++) {
-      uint64_t outer = rest[d] / loop.axis[i].size, position = rest[d] - outer * loop.axis[i].size;
-      for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
-        at[d].of[k] += (int64_t)position * loop.axis[i].stride[k];
-      rest[d] = outer;
-    }
-  }
-  for (int d = 0; d < COUNT; d++)
-    for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
-      at[d].of[k] += (int64_t)rest[d] * loop.axis[i].stride[k];
 }
 
 /* Tells whether an operand's address, and its strides from axis `first` on, suit whole packs. */
