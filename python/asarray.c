@@ -9,44 +9,50 @@ static bool map(weir_tensor *view, void **data, bool *read_only) {
   return !*read_only || succeeded(WITHOUT_GIL(weir_tensor_map(view, WEIR_MAP_READ, data)));
 }
 
-static PyObject *type_string(PyObject *numpy, weir_dtype dtype) {
-  if (dtype == WEIR_BFLOAT16 || (dtype >= WEIR_FLOAT8_E4M3FN && weir_dtype_size(dtype) == 1))
-    return none_if(succeeded(weir_fail(WEIR_ERROR_UNSUPPORTED,
-                                       "NumPy has no dtype %s: copy into an array of ml_dtypes, "
-                                       "or bitcast the tensor to integers",
-                                       weir_dtype_name(dtype))));
-  PyObject *theirs = PyObject_CallMethod(numpy, "dtype", "s", weir_dtype_name(dtype));
-  PyObject *text = theirs ? PyObject_GetAttrString(theirs, "str") : NULL;
-  Py_XDECREF(theirs);
-  return text;
+/* NumPy's letter for the kind of a dtype, or 'V' for one that it lacks. */
+static char kind_of(weir_dtype dtype) {
+  return dtype == WEIR_BOOL                                    ? 'b'
+         : dtype <= WEIR_INT64                                 ? 'i'
+         : dtype <= WEIR_UINT64                                ? 'u'
+         : dtype <= WEIR_FLOAT64 && dtype != WEIR_BFLOAT16     ? 'f'
+         : dtype == WEIR_COMPLEX64 || dtype == WEIR_COMPLEX128 ? 'c'
+                                                               : 'V';
 }
 
-/* Maps `view`, and describes it as __array_interface__ does. */
-static PyObject *describe_map(PyObject *numpy, weir_tensor *view) {
+PyObject *array_interface(void *data, weir_dtype dtype, int rank, const int64_t *shape,
+                          const int64_t *strides, bool read_only) {
+  size_t size = weir_dtype_size(dtype);
+  int64_t byte_strides[WEIR_MAX_RANK];
+  for (int i = 0; i < rank; i++) /* A stride that is never taken may be large enough to wrap. */
+    byte_strides[i] = (int64_t)((uint64_t)strides[i] * size);
+  PyObject *type = PyUnicode_FromFormat("%c%c%zu", size == 1 ? '|' : '<', kind_of(dtype), size);
+  return Py_BuildValue("{sisNsNsNs(NO)}", "version", 3, "typestr", type, "shape",
+                       axes_to_tuple(rank, shape), "strides", axes_to_tuple(rank, byte_strides),
+                       "data", PyLong_FromVoidPtr(data), read_only ? Py_True : Py_False);
+}
+
+/* Maps `view`, and describes the map. */
+static PyObject *describe_map(weir_tensor *view) {
   static char no_elements; /* NumPy takes a null address for a mistake. */
   void *data = NULL;
   bool read_only;
   if (!map(view, &data, &read_only)) return NULL;
   weir_dtype dtype = weir_tensor_dtype(view);
-  PyObject *type = type_string(numpy, dtype);
-  if (!type) return NULL;
-  int rank = weir_tensor_rank(view);
-  const int64_t *shape = weir_tensor_shape(view), *strides = weir_tensor_strides(view);
-  int64_t byte_strides[WEIR_MAX_RANK];
-  for (int i = 0; i < rank; i++) /* A stride that is never taken may be large enough to wrap. */
-    byte_strides[i] = (int64_t)((uint64_t)strides[i] * weir_dtype_size(dtype));
-  return Py_BuildValue("{sisNsNsNs(NO)}", "version", 3, "typestr", type, "shape",
-                       axes_to_tuple(rank, shape), "strides", axes_to_tuple(rank, byte_strides),
-                       "data", PyLong_FromVoidPtr(data ? data : &no_elements),
-                       read_only ? Py_True : Py_False);
+  if (kind_of(dtype) == 'V')
+    return none_if(succeeded(weir_fail(WEIR_ERROR_UNSUPPORTED,
+                                       "NumPy has no dtype %s: copy into an array of ml_dtypes, "
+                                       "or bitcast the tensor to integers",
+                                       weir_dtype_name(dtype))));
+  return array_interface(data ? data : &no_elements, dtype, weir_tensor_rank(view),
+                         weir_tensor_shape(view), weir_tensor_strides(view), read_only);
 }
 
 /* An object that NumPy can make an array over. The array keeps it, it keeps a view of the tensor,
  * and the view's release ends the map. */
-static PyObject *mapped_memory(PyObject *numpy, PyObject *tensor) {
+static PyObject *mapped_memory(PyObject *tensor) {
   weir_tensor *handle = NULL;
   PyObject *view = view_whole(tensor, &handle) ? tensor_adopt(handle, NULL) : NULL;
-  PyObject *interface = view ? describe_map(numpy, handle) : NULL;
+  PyObject *interface = view ? describe_map(handle) : NULL;
   PyObject *types = interface ? PyImport_ImportModule("types") : NULL;
   PyObject *holder = types ? PyObject_CallMethod(types, "SimpleNamespace", NULL) : NULL;
   if (holder && (PyObject_SetAttrString(holder, "__array_interface__", interface) < 0 ||
@@ -72,7 +78,7 @@ PyObject *tensor_array(PyObject *self, PyObject *args, PyObject *keywords) {
                         "np.from_dlpack(tensor, device='cpu')",
                         weir_place_name(place).text);
   PyObject *numpy = PyImport_ImportModule("numpy");
-  PyObject *shared = numpy ? mapped_memory(numpy, self) : NULL;
+  PyObject *shared = numpy ? mapped_memory(self) : NULL;
   PyObject *convert =
       shared ? PyObject_GetAttrString(numpy, copy == Py_None ? "asarray" : "array") : NULL;
   PyObject *pair = convert ? PyTuple_Pack(2, shared, dtype) : NULL;

@@ -164,6 +164,10 @@ PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused);
 PyObject *tensor_array(PyObject *self, PyObject *args, PyObject *keywords);
 
+/* asarray.c: the dict of __array_interface__, which is that of __cuda_array_interface__ too. */
+PyObject *array_interface(void *data, weir_dtype dtype, int rank, const int64_t *shape,
+                          const int64_t *strides, bool read_only);
+
 /* stack.c */
 PyObject *stack(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 

@@ -1,8 +1,9 @@
 /* The module weir._core. Loading it calls nothing of weir's that touches CUDA. */
 #include "import.h"
 #include "reservation.h"
+#include "run.h"
 
-PyTypeObject *tensor_type, *stream_type, *event_type, *context_type, *graph_type;
+PyTypeObject *tensor_type, *stream_type, *event_type, *context_type, *graph_type, *view_type;
 
 void *object_new(PyTypeObject *type) { return PyType_GenericAlloc(type, 0); }
 
@@ -23,8 +24,8 @@ static bool fill_module(PyObject *module) {
          add_type(module, &stream_spec, &stream_type) &&
          add_type(module, &event_spec, &event_type) &&
          add_type(module, &context_spec, &context_type) &&
-         add_type(module, &graph_spec, &graph_type) &&
-         PyModule_AddFunctions(module, current_functions) == 0 &&
+         add_type(module, &graph_spec, &graph_type) && add_type(module, &view_spec, &view_type) &&
+         run_add(module) && PyModule_AddFunctions(module, current_functions) == 0 &&
          PyModule_AddFunctions(module, copy_functions) == 0 &&
          PyModule_AddFunctions(module, import_functions) == 0 &&
          PyModule_AddFunctions(module, op_functions) == 0 &&

@@ -3,6 +3,27 @@
 
 enum { MAX_TENSORS = 3 };
 
+typedef struct number {
+  weir_dtype dtype; /* This is WEIR_DTYPE_NONE where there is no number. */
+  union {
+    int64_t integer;
+    double real;
+  } value;
+} number;
+
+/* An integer stays one, since a double can't hold every int64. */
+static bool read_number(PyObject *given, number *out) {
+  int overflow = !PyIndex_Check(given);
+  out->value.integer = overflow ? 0 : PyLong_AsLongLongAndOverflow(given, &overflow);
+  if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    PyErr_Clear(); /* An array has __index__ whatever its dtype. */
+    overflow = true;
+  }
+  if (overflow) out->value.real = PyFloat_AsDouble(given);
+  out->dtype = overflow ? WEIR_FLOAT64 : WEIR_INT64;
+  return !PyErr_Occurred();
+}
+
 /* One call's arguments. The output comes first among its tensors. */
 typedef struct op_call {
   PyObject *given[MAX_TENSORS];
@@ -11,32 +32,60 @@ typedef struct op_call {
   int tf32;
   int axis_count;
   const int *axes;
-  const void *value;
-  weir_dtype value_dtype;
+  number numbers[MAX_TENSORS]; /* Each stands for the operand of its index, which isn't given. */
 } op_call;
 
 static PyObject *run(op_call *call, weir_status (*op)(const op_call *)) {
   operands set;
   bool ok = operands_start(&set, MAX_TENSORS, call->ctx);
-  for (int i = 0; ok && i < MAX_TENSORS && call->given[i]; i++) {
+  for (int i = 0; ok && i < MAX_TENSORS; i++) {
+    if (!call->given[i]) continue;
     ok = operands_add(&set, call->given[i], i == 0 ? OPERAND_WRITTEN : OPERAND_READ);
-    if (ok) call->tensors[i] = set.items[i].handle;
+    if (ok) call->tensors[i] = set.items[set.count - 1].handle;
   }
   ok = ok && reservation_await(&set.use) && operands_take(&set) && succeeded(WITHOUT_GIL(op(call)));
   return none_if(operands_finish(&set, ok));
 }
 
 static weir_status call_fill(const op_call *call) {
-  return weir_fill(call->tensors[0], call->value, call->value_dtype, call->ctx);
+  const number *value = &call->numbers[1];
+  return weir_fill(call->tensors[0], &value->value, value->dtype, call->ctx);
 }
 
-static weir_status call_add(const op_call *call) {
-  return weir_add(call->tensors[0], call->tensors[1], call->tensors[2], call->ctx);
+/* Makes a tensor of one element, in the output's dtype and at its place. */
+static weir_status number_to_tensor(const op_call *call, const number *given, weir_tensor **out) {
+  weir_dtype dtype = weir_tensor_dtype(call->tensors[0]);
+  weir_place place = weir_tensor_place(call->tensors[0]);
+  if (!weir_tensor_has_storage(call->tensors[0]))
+    return weir_fail(WEIR_ERROR_INVALID, "`out` has no storage yet");
+  int64_t limit = dtype == WEIR_INT32 ? INT32_MAX : INT64_MAX;
+  if ((dtype == WEIR_INT32 || dtype == WEIR_INT64) &&
+      (given->dtype != WEIR_INT64 || given->value.integer > limit ||
+       given->value.integer < -limit - 1))
+    return weir_fail(WEIR_ERROR_INVALID, "the number is not an integer that %s can hold",
+                     weir_dtype_name(dtype));
+  weir_status status =
+      weir_tensor_empty(dtype, 0, NULL, place.kind == WEIR_PLACE_CUDA ? place : weir_cpu(), out);
+  return status == WEIR_OK ? weir_fill(*out, &given->value, given->dtype, call->ctx) : status;
 }
 
-static weir_status call_mul(const op_call *call) {
-  return weir_mul(call->tensors[0], call->tensors[1], call->tensors[2], call->ctx);
+typedef weir_status (*binary_op)(weir_tensor *, const weir_tensor *, const weir_tensor *,
+                                 weir_context *);
+
+static weir_status call_binary(const op_call *call, binary_op op) {
+  weir_tensor *made[MAX_TENSORS] = {NULL};
+  weir_status status = WEIR_OK;
+  for (int i = 1; i < MAX_TENSORS && status == WEIR_OK; i++)
+    if (!call->given[i]) status = number_to_tensor(call, &call->numbers[i], &made[i]);
+  if (status == WEIR_OK)
+    status = op(call->tensors[0], made[1] ? made[1] : call->tensors[1],
+                made[2] ? made[2] : call->tensors[2], call->ctx);
+  for (int i = 1; i < MAX_TENSORS; i++) weir_tensor_release(made[i]);
+  return status;
 }
+
+static weir_status call_add(const op_call *call) { return call_binary(call, weir_add); }
+static weir_status call_mul(const op_call *call) { return call_binary(call, weir_mul); }
 
 static weir_status call_relu(const op_call *call) {
   return weir_relu(call->tensors[0], call->tensors[1], call->ctx);
@@ -56,19 +105,9 @@ static PyObject *op_fill(PyObject *Py_UNUSED(module), PyObject *args, PyObject *
   op_call call = {.ctx = NULL};
   PyObject *value;
   if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O&:fill", names, &call.given[0], &value,
-                                   read_context, &call.ctx))
+                                   read_context, &call.ctx) ||
+      !read_number(value, &call.numbers[1]))
     return NULL;
-  /* An integer stays one, since a double can't hold every int64. */
-  int overflow = !PyIndex_Check(value);
-  int64_t integer = overflow ? 0 : PyLong_AsLongLongAndOverflow(value, &overflow);
-  if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError)) {
-    PyErr_Clear(); /* an array has __index__ whatever its dtype */
-    overflow = true;
-  }
-  double real = overflow ? PyFloat_AsDouble(value) : 0;
-  if (PyErr_Occurred()) return NULL;
-  call.value = overflow ? (const void *)&real : &integer;
-  call.value_dtype = overflow ? WEIR_FLOAT64 : WEIR_INT64;
   return run(&call, call_fill);
 }
 
@@ -79,6 +118,12 @@ static PyObject *run_binary(PyObject *args, PyObject *keywords, const char *form
   if (!PyArg_ParseTupleAndKeywords(args, keywords, format, names, &call.given[0], &call.given[1],
                                    &call.given[2], read_context, &call.ctx))
     return NULL;
+  for (int i = 1; i < MAX_TENSORS; i++) {
+    PyObject *given = call.given[i];
+    if (!PyNumber_Check(given) || PyObject_HasAttrString(given, "__dlpack__")) continue;
+    if (!read_number(given, &call.numbers[i])) return NULL;
+    call.given[i] = NULL;
+  }
   return run(&call, op);
 }
 
@@ -133,9 +178,11 @@ PyMethodDef op_functions[] = {
                   "fill(out, value, ctx=None)\n--\n\n"
                   "Set every element to a number, converted as a copy would."),
     WITH_KEYWORDS("add", op_add,
-                  "add(out, a, b, ctx=None)\n--\n\nout = a + b, with NumPy's broadcasting."),
+                  "add(out, a, b, ctx=None)\n--\n\nout = a + b, with NumPy's broadcasting. Either "
+                  "may be a number."),
     WITH_KEYWORDS("mul", op_mul,
-                  "mul(out, a, b, ctx=None)\n--\n\nout = a * b, with NumPy's broadcasting."),
+                  "mul(out, a, b, ctx=None)\n--\n\nout = a * b, with NumPy's broadcasting. Either "
+                  "may be a number."),
     WITH_KEYWORDS("relu", op_relu, "relu(out, a, ctx=None)\n--\n\nout = max(a, 0), with NaN kept."),
     WITH_KEYWORDS("sum", op_sum,
                   "sum(out, a, axes=None, ctx=None)\n--\n\n"

@@ -170,6 +170,7 @@ weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor 
 
   weir_work work = {WEIR_WORK_KERNEL, ctx->stream,    {accesses, (size_t)self.count}, run, &self,
                     .context = ctx,   .owner = &owner};
+  work.stays_on_caller = known.on_caller;
   work.state_size = offsetof(launch, tail) + args_offset(&self) + known.args_size;
   weir_status status = weir_dispatch(&work).status;
   weir_buffers_collect();

@@ -114,7 +114,8 @@ static weir_outcome run_claimed(weir_work *work) {
   weir_status status = weir_outside_begin(work);
   if (status != WEIR_OK) return refuse(work, status);
   if (weir_is_cuda_stream(work->stream)) return run_on_gpu(work);
-  bool is_now = !work->stream || work->claim->must_finish || (work->brief && can_start_now(work));
+  bool is_now = !work->stream || work->stays_on_caller || work->claim->must_finish ||
+                (work->brief && can_start_now(work));
   return is_now ? run_here(work) : enqueue(work);
 }
 
@@ -125,7 +126,7 @@ weir_outcome weir_work_run(weir_work *work) {
   WEIR_ARRAY_INIT(&claim.parties);
   claim.shares_pinned = claim.settles = claim.outside_is_deferred = claim.has_met_outside =
       claim.must_finish = false;
-  claim.is_seen = !work->stream;
+  claim.is_seen = !work->stream || work->stays_on_caller;
   work->claim = &claim;
   weir_status status = weir_work_claim(work);
   weir_outcome outcome = status == WEIR_OK ? run_claimed(work) : weir_refused(status);

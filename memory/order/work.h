@@ -52,6 +52,7 @@ struct weir_work {
   size_t state_size;     /* A CPU stream keeps a copy of this many bytes of the state. */
   weir_context *context; /* If this is set, it is kept alive for the body. */
   bool brief;            /* It takes less time than waking a CPU stream's thread. */
+  bool stays_on_caller;  /* The call runs the body even on a CPU stream, and returns its failure. */
   bool can_overlap; /* The body can wait for outside code itself. See weir_outside_is_deferred. */
   const weir_owner
       *owner; /* If this is set, the call has already asked one library for its stream. */

@@ -9,6 +9,7 @@ contexts the calls used. Arrays come and go through DLPack:
 """
 
 from ._core import (
+    Call,
     Context,
     Error,
     Event,
@@ -16,6 +17,7 @@ from ._core import (
     Graph,
     Stream,
     Tensor,
+    View,
     __version__,
     add,
     check_place,
@@ -31,6 +33,7 @@ from ._core import (
     mul,
     num_threads,
     relu,
+    run,
     set_memory_limit,
     set_num_threads,
     set_scratch_limit,
@@ -42,6 +45,7 @@ from ._core import (
 from ._nests import to
 
 __all__ = [
+    "Call",
     "Context",
     "Error",
     "Event",
@@ -49,6 +53,7 @@ __all__ = [
     "Graph",
     "Stream",
     "Tensor",
+    "View",
     "__version__",
     "add",
     "check_place",
@@ -64,6 +69,7 @@ __all__ = [
     "mul",
     "num_threads",
     "relu",
+    "run",
     "set_memory_limit",
     "set_num_threads",
     "set_scratch_limit",

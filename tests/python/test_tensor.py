@@ -191,7 +191,9 @@ def test_thread_cap():
         (lambda t: weir.copy_many([], [], None, "cpu"), TypeError, "at most 3 positional"),
         (lambda t: weir.empty(1, "int8\0"), ValueError, "null character"),
         (lambda t: weir.fill(t, "1"), TypeError, "str"),
-        (lambda t: weir.add(t, t, 1), TypeError, "int"),
+        (lambda t: weir.add(t, t, None), TypeError, "NoneType"),
+        (lambda t: weir.add(t.bitcast("int32"), 1, 0.5), weir.Error, "not an integer"),
+        (lambda t: weir.mul(t.bitcast("int32"), 1, 2**31), weir.Error, "int32 can hold"),
         (lambda t: weir.set_memory_limit("cpu", -1), weir.Error, "negative"),
         (lambda t: weir.set_num_threads(-1), weir.Error, "-1"),
     ],
@@ -206,7 +208,8 @@ def test_bad_arguments(call, error, text):
 def test_stubs_and_docstrings_match_the_module():
     def compare(owner, nodes):
         stubs = {node.name: node for node in reversed(nodes) if hasattr(node, "name")}
-        public = {name for name in vars(owner) if not name.startswith("_")}
+        # The names that start with n_ are Python's own, in a named tuple.
+        public = {name for name in vars(owner) if not name.startswith(("_", "n_"))}
         assert public == {name for name in stubs if not name.startswith("_")}
         for name in public:
             value, node = getattr(owner, name), stubs[name]
@@ -223,3 +226,12 @@ def test_stubs_and_docstrings_match_the_module():
     public = {name for name in vars(weir) if not name.startswith("_")}
     assert public == {name for name in vars(core) if not name.startswith("_")} | {"to"}
     assert set(weir.__all__) == public | {"__version__"}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int64"])
+def test_a_number_is_an_operand_of_add_and_mul(device, dtype):
+    values = np.arange(6, dtype=dtype)
+    tensor = weir.Tensor().copy_from(values, device)
+    weir.mul(tensor, 3, tensor)
+    weir.add(tensor, tensor, np.dtype(dtype).type(-2))
+    assert (np.from_dlpack(tensor, device="cpu") == 3 * values - 2).all()

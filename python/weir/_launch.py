@@ -1,0 +1,53 @@
+"""Makes an op's stream the current one of PyTorch and CuPy while its Python function runs.
+
+Triton launches on PyTorch's current stream, and a kernel on any other stream would race.
+"""
+
+import functools
+import importlib
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+
+@functools.lru_cache(maxsize=256)
+def torch_stream(device: int, handle: int) -> tuple[Any, Any]:
+    """The module that sets PyTorch's stream, or None if it has no GPU, and that stream."""
+    torch = importlib.import_module("torch")
+    if not torch.cuda.is_available():
+        return None, None
+    is_default = handle <= 1  # CUDA has two names for the legacy default stream.
+    stream = (
+        torch.cuda.default_stream(device)
+        if is_default
+        else torch.cuda.ExternalStream(handle, device)
+    )
+    return getattr(torch, "accelerator", torch.cuda), stream
+
+
+@functools.lru_cache(maxsize=256)
+def cupy_stream(device: int, handle: int) -> Any:
+    cuda = sys.modules["cupy"].cuda
+    if hasattr(cuda.Stream, "from_external"):
+        return cuda.Stream.from_external(types.SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+    return cuda.ExternalStream(handle, device)
+
+
+def call_on_gpu(function: Callable[[Any], object], call: Any, device: int, handle: int) -> None:
+    modules = sys.modules
+    streams = None
+    if "torch" in modules or "triton" in modules:
+        streams, stream = torch_stream(device, handle)
+    if streams:
+        previous = streams.current_stream(device)
+        streams.set_stream(stream)
+    try:
+        if "cupy" in modules:
+            with cupy_stream(device, handle):
+                function(call)
+        else:
+            function(call)
+    finally:
+        if streams:
+            streams.set_stream(previous)
