@@ -25,7 +25,7 @@ foreach name, example : examples
 endforeach
 
 if have_cuda
-  nccl = cc.find_library('nccl', dirs: cuda_lib_dirs, required: false)
+  nccl = cc.find_library('nccl', dirs: cuda_lib_dir, required: false)
   if nccl.found() and cc.has_header('nccl.h', dependencies: cuda_headers_dep)
     test('all_reduce', executable('all_reduce', 'all_reduce.c',
       dependencies: [weir_dep, nccl, cuda_headers_dep, system_deps], build_by_default: false),

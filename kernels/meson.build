@@ -42,7 +42,7 @@ if host_machine.cpu_family() == 'x86_64'
     core_libs += static_library('weir-cpu-' + name,
       'copy/cpu/x86_convert.c',
       'copy/cpu/x86_move.c',
-      c_args: [flags, '-mf16c', '-mcldemote', '-fno-trapping-math'],
+      c_args: [flags, '-mf16c', '-fno-trapping-math'],
       dependencies: kernels_dep,
       kwargs: layer,
     )

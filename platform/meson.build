@@ -34,8 +34,11 @@ core_libs += static_library('weir-platform',
   dependencies: [platform_dep, cuda_headers_dep],
   kwargs: layer,
 )
+driver_sources = files(
+  'cuda/contexts.c', 'cuda/discovery.c', 'cuda/pointers.c', 'cuda/pools.c', 'cuda/runtime.c')
 gpu_libs += static_library('weir-driver',
-  have_cuda ? ['cuda/pointers.c', 'cuda/pools.c', 'cuda/runtime.c'] : 'cuda/absent.c',
+  have_cuda ? driver_sources : 'cuda/absent.c',
+  c_args: cuda_facts,
   dependencies: [platform_dep, cuda_headers_dep],
   kwargs: layer,
 )
@@ -49,7 +52,7 @@ core_libs += static_library('weir-blas',
 )
 gpu_libs += static_library('weir-cublas',
   have_cuda ? 'blas/cublas.c' : 'blas/cublas_absent.c',
-  c_args: have_cuda ? '-DWEIR_TOOLKIT_LIBRARIES="@0@"'.format(cuda_lib_dirs[0]) : [],
+  c_args: cuda_facts,
   dependencies: [platform_dep, cuda_headers_dep],
   kwargs: layer,
 )

@@ -17,6 +17,7 @@ subdir('kernels')
 subdir('emulated')
 subdir('ops')
 subdir('embedding')
+sim_only_sources += files('bench/test_advice.c', '../benchmarks/measure/advice.c')
 
 # A test program takes one of these two, with or without Criterion.
 sim_includes = include_directories('sim', 'support')

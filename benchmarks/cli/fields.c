@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "measure/advice.h"
 #include "measure/load.h"
 #include "measure/machine.h"
 #include "measure/team.h"
@@ -114,8 +115,11 @@ void fields_print_machine(void) {
   text(&out, "gpu", facts->gpu.name);
   integer(&out, "gpu_memory_bytes", facts->gpu.memory_bytes, true);
   integer(&out, "gpu_cache_bytes", facts->gpu.cache_bytes, true);
-  text(&out, "gpu_numa_node", facts->gpu_numa_node.text);
+  text(&out, "gpu_numa_node",
+       facts->gpu_numa_node < 0 ? NULL : label_of("%d", facts->gpu_numa_node).text);
   text(&out, "driver", facts->driver.text);
   text(&out, "cuda", label_of("%d.%d", cuda / 1000, cuda % 1000 / 10).text);
-  text(&out, "link", facts->link.text);
+  out.blank |= link_rate(facts->link) == 0;
+  text(&out, "link", label_of("PCIe %u x%u", facts->link.generation, facts->link.lanes).text);
+  number(&out, "link_gb_per_s", link_rate(facts->link), true);
 }

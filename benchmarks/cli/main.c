@@ -80,6 +80,7 @@ static weir_status run(const options *given) {
   TRY(processes_start((int)given->processes));
   if (given->beside == LOAD_CPU) TRY(load_create(LOAD_CPU));
   TRY(team_start(machine_usable_cores()));
+  this_machine(); /* It notes how busy the GPU is, so it comes before any load or copy. */
   if (given->beside != LOAD_CPU) TRY(load_create(given->beside));
   if (given->threads) TRY(weir_set_num_threads((int)given->threads));
   report_set_format(given->json           ? REPORT_JSON

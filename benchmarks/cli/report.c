@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "fields.h"
+#include "measure/advice.h"
 #include "measure/load.h"
 #include "measure/machine.h"
 #include "measure/processes.h"
@@ -52,7 +53,13 @@ static void print_machine(void) {
   printf("GPU  %s, %s (first of %d), driver %s, CUDA %d.%d\n", facts->gpu.name,
          size_label(facts->gpu.memory_bytes).text, facts->gpu_count, or_unknown(&facts->driver),
          facts->gpu.cuda_version / 1000, facts->gpu.cuda_version % 1000 / 10);
-  printf("Link %s, NUMA node: %s\n\n", or_unknown(&facts->link), or_unknown(&facts->gpu_numa_node));
+  const double most = link_rate(facts->link);
+  if (most > 0)
+    printf("Link PCIe %u x%u, which allows %.1f GB/s each way\n", facts->link.generation,
+           facts->link.lanes, most);
+  const advice given = advice_for(facts, weir_num_threads());
+  for (int i = 0; i < given.count; i++) printf("Note %s\n", given.lines[i]);
+  putchar('\n');
 }
 
 static void start(void) {

@@ -4,6 +4,7 @@
 
 #include "cli/report.h"
 #include "commands.h"
+#include "measure/advice.h"
 #include "measure/trial.h"
 
 enum { STEP = 4, LATENCY_BYTES = 4 };
@@ -18,6 +19,14 @@ static result time_bytes(const options *given, traffic flow, int64_t bytes, doub
   return row;
 }
 
+/* A GPU that beats its PCIe link reaches the host by another, as in a Grace Hopper machine. */
+static label share_of_link(traffic flow, double gb_per_s) {
+  const double most = link_rate(this_machine()->link);
+  const bool crosses =
+      is_gpu(flow.from) != is_gpu(flow.to) && flow.from.device + flow.to.device == 0;
+  return crosses && gb_per_s <= most ? label_of("%.0f%%", 100 * gb_per_s / most) : (label){""};
+}
+
 static void overview_pair(const options *given, traffic flow, int64_t bytes) {
   result large = time_bytes(given, flow, bytes, 200);
   result small = time_bytes(given, flow, LATENCY_BYTES, 50);
@@ -29,18 +38,19 @@ static void overview_pair(const options *given, traffic flow, int64_t bytes) {
     return;
   }
   label both = label_of("  read+write %.1f GB/s", rate(large.read_write, large.weir.ms));
-  report_text("%-17s %8.1f %8.1f %11s %9s%s%s", name.text, rate(large.bytes, large.weir.ms),
-              rate(large.bytes, large.floor.ms), time_label(small.weir.ms).text,
-              time_label(small.floor.ms).text, large.read_write ? both.text : "",
-              large.in_cache ? "  fits cache" : "");
+  report_text("%-17s %8.1f %8.1f %8s %11s %9s%s%s", name.text, rate(large.bytes, large.weir.ms),
+              rate(large.bytes, large.floor.ms),
+              share_of_link(flow, rate(large.bytes, large.weir.ms)).text,
+              time_label(small.weir.ms).text, time_label(small.floor.ms).text,
+              large.read_write ? both.text : "", large.in_cache ? "  fits cache" : "");
 }
 
 weir_status run_overview(const options *given) {
   const weir_place places[] = {weir_cpu(), weir_pinned(), weir_cuda(0), weir_cuda(1)};
   const int gpus = weir_device_count(), count = gpus ? 2 + (int)smaller(gpus, 2) : 1;
   const int64_t bytes = or_default(given->size, 256 * MIB);
-  report_text("%35s %21s", label_of("GB/s at %s", size_label(bytes).text).text, "latency at 4 B");
-  report_text("%26s %8s %11s %9s", "weir", "raw", "weir", "raw");
+  report_text("%35s %30s", label_of("GB/s at %s", size_label(bytes).text).text, "latency at 4 B");
+  report_text("%26s %8s %8s %11s %9s", "weir", "raw", gpus ? "of link" : "", "weir", "raw");
   for (int pair = 0; pair < count * count; pair++) {
     traffic flow = {.from = places[pair / count], .to = places[pair % count]};
     report_progress(pair, count * count, traffic_name(&flow).text);
@@ -48,7 +58,8 @@ weir_status run_overview(const options *given) {
   }
   report_text("\nMedians, from the call until the data has arrived. GB/s is payload, in 10^9 bytes."
               "\n\"cpu\" is pageable memory. \"raw\" is cudaMemcpyAsync, or memcpy between host "
-              "places.\nFor your own copies, see 'weir-bench --help'.");
+              "places.\nPacket headers take a part of the link, so 75 to 90%% of it is normal for "
+              "a large copy.\nFor your own copies, see 'weir-bench --help'.");
   return WEIR_OK;
 }
 

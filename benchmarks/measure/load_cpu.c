@@ -20,13 +20,14 @@ static struct spinners {
 /* Left alone, the scheduler may put two spinners on one core and free another for the copies. Under
  * a CPU quota there are more cores than spinners, and binding would gain nothing. */
 static void bind_to_core(int index) {
-  cpu_set_t allowed, one;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-  if (CPU_COUNT(&allowed) != shared->count) return;
-  CPU_ZERO(&one);
-  for (size_t core = 0; core < CPU_SETSIZE; core++)
-    if (CPU_ISSET(core, &allowed) && index-- == 0) CPU_SET(core, &one);
-  sched_setaffinity(0, sizeof one, &one);
+  core_mask allowed, one;
+  const size_t size = sizeof allowed;
+  if (sched_getaffinity(0, size, allowed) != 0) return;
+  if (CPU_COUNT_S(size, allowed) != shared->count) return;
+  CPU_ZERO_S(size, one);
+  for (size_t core = 0; core < 8 * size; core++)
+    if (CPU_ISSET_S(core, size, allowed) && index-- == 0) CPU_SET_S(core, size, one);
+  sched_setaffinity(0, size, one);
 }
 
 _Noreturn static void spin(int index) {

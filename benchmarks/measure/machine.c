@@ -3,10 +3,10 @@
 
 #include <dlfcn.h>
 #include <glob.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* What follows `key` on the first line of the file that starts with it. */
@@ -38,9 +38,9 @@ int64_t machine_free_memory(void) {
 }
 
 int machine_usable_cores(void) {
-  cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                      ? CPU_COUNT(&allowed)
+  core_mask allowed;
+  int64_t cores = sched_getaffinity(0, sizeof allowed, allowed) == 0
+                      ? CPU_COUNT_S(sizeof allowed, allowed)
                       : sysconf(_SC_NPROCESSORS_ONLN);
   char *rest;
   const label limit = lookup("/sys/fs/cgroup/cpu.max", "");
@@ -71,6 +71,13 @@ static int64_t last_level_cache(void) {
   return bytes ? bytes : sysconf(_SC_LEVEL3_CACHE_SIZE);
 }
 
+/* Leaves `out` alone if this driver lacks the call, or the call fails. */
+static void ask_about(void *nvml, void *gpu, const char *name, unsigned *out) {
+  int (*call)(void *, unsigned *) = dlsym(nvml, name);
+  unsigned answer[2]; /* The utilization is followed by that of the memory. */
+  if (call && call(gpu, answer) == 0) *out = answer[0];
+}
+
 /* The runtime knows neither the driver's release nor the link. NVML, part of the driver, does. */
 static void ask_nvml(machine *facts) {
   void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
@@ -79,18 +86,18 @@ static void ask_nvml(machine *facts) {
   int (*stop)(void) = dlsym(nvml, "nvmlShutdown");
   int (*release)(char *, unsigned) = dlsym(nvml, "nvmlSystemGetDriverVersion");
   int (*find)(const char *, void **) = dlsym(nvml, "nvmlDeviceGetHandleByPciBusId_v2");
-  /* An idle link drops to a slower generation, but keeps its width. */
-  int (*generation_of)(void *, unsigned *) = dlsym(nvml, "nvmlDeviceGetMaxPcieLinkGeneration");
-  int (*width_of_link)(void *, unsigned *) = dlsym(nvml, "nvmlDeviceGetCurrPcieLinkWidth");
-  if (!start || !stop || !release || !find || !generation_of || !width_of_link || start() != 0)
-    return;
+  if (!start || !stop || !release || !find || start() != 0) return;
   char text[80];
   void *gpu;
-  unsigned generation, width;
   if (release(text, sizeof text) == 0) facts->driver = label_of("%s", text);
-  if (find(facts->gpu.bus, &gpu) == 0 && generation_of(gpu, &generation) == 0 &&
-      width_of_link(gpu, &width) == 0)
-    facts->link = label_of("PCIe %u x%u", generation, width);
+  if (find(facts->gpu.bus, &gpu) == 0) {
+    /* An idle link drops to a slower generation, but keeps its width. */
+    ask_about(nvml, gpu, "nvmlDeviceGetMaxPcieLinkGeneration", &facts->link.generation);
+    ask_about(nvml, gpu, "nvmlDeviceGetCurrPcieLinkWidth", &facts->link.lanes);
+    ask_about(nvml, gpu, "nvmlDeviceGetGpuMaxPcieLinkGeneration", &facts->best_link.generation);
+    ask_about(nvml, gpu, "nvmlDeviceGetMaxPcieLinkWidth", &facts->best_link.lanes);
+    ask_about(nvml, gpu, "nvmlDeviceGetUtilizationRates", &facts->gpu_busy_percent);
+  }
   stop();
 }
 
@@ -101,7 +108,7 @@ static void describe_gpu(machine *facts) {
   }
   facts->gpu_count = weir_device_count();
   label node = lookup(label_of("/sys/bus/pci/devices/%s/numa_node", facts->gpu.bus).text, "");
-  if (node.text[0] != '-') facts->gpu_numa_node = node;
+  facts->gpu_numa_node = *node.text ? (int)strtol(node.text, NULL, 10) : -1;
   ask_nvml(facts);
 }
 
@@ -110,6 +117,7 @@ const machine *this_machine(void) {
   if (facts.numa_nodes > 0) return &facts;
   facts.cpu = lookup("/proc/cpuinfo", "model name");
   facts.numa_nodes = count_numa_nodes();
+  if (syscall(SYS_getcpu, NULL, &facts.numa_node, NULL) != 0) facts.numa_node = -1;
   facts.cache_bytes = last_level_cache();
   describe_gpu(&facts);
   return &facts;

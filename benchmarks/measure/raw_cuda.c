@@ -133,7 +133,10 @@ static weir_status blas_checked(int status, const char *call) {
 }
 
 static weir_status load_cublas(void) {
-  void *library = dlopen(label_of("libcublas.so.%d", CUDART_VERSION / 1000).text, RTLD_NOW);
+  char path[sizeof WEIR_TOOLKIT_LIBRARIES + 32];
+  snprintf(path, sizeof path, "%s/libcublas.so.%d", WEIR_TOOLKIT_LIBRARIES, CUDART_VERSION / 1000);
+  void *library = dlopen(path + sizeof WEIR_TOOLKIT_LIBRARIES, RTLD_NOW);
+  if (!library) library = dlopen(path, RTLD_NOW);
   if (!library) return weir_fail(WEIR_ERROR_UNSUPPORTED, "can't load cuBLAS: %s", dlerror());
   int (*create)(void **handle) = dlsym(library, "cublasCreate_v2");
   cublas.set_stream = dlsym(library, "cublasSetStream_v2");

@@ -2,6 +2,7 @@
 #include "validate.h"
 
 #include "capture.h"
+#include "peers.h"
 
 /* Says why `dst` can't be given new storage, or returns NULL if it can. */
 static const char *attachment(const weir_tensor *dst) {
@@ -73,7 +74,7 @@ static weir_status choose_route(const weir_copy_pair *pair, weir_decision *out) 
     /* Peer access covers weir's pool only. */
     const weir_tensor *tensor = far == WEIR_SRC ? pair->src : out->allocates ? NULL : pair->dst;
     if (!tensor || tensor->storage.buffer->kind == WEIR_BUFFER_OWNED)
-      WEIR_TRY(weir_device_can_reach(at.device, places[far].device, &peer));
+      WEIR_TRY(weir_peer_is_reachable(at.device, places[far].device, &peer));
   }
   out->route = weir_plan_route(places[WEIR_DST], places[WEIR_SRC], peer);
   out->remote = out->route == WEIR_ROUTE_HOST || out->route == WEIR_ROUTE_DEVICE ? -1 : far;

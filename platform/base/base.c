@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -110,6 +111,19 @@ bool weir_fold(const char *text, char *out, size_t size) {
     out[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
   out[length] = '\0';
   return true;
+}
+
+weir_status weir_switch_read(const char *name, bool *is_on) {
+  static const char *const words[] = {"0", "off", "no", "false", "1", "on", "yes", "true", ""};
+  const char *set = getenv(name), *text = set ? set : "";
+  char word[8];
+  bool fits = weir_fold(text, word, sizeof word);
+  for (size_t i = 0; fits && i < sizeof words / sizeof *words; i++) {
+    if (strcmp(word, words[i]) != 0) continue;
+    *is_on = i >= 4;
+    return WEIR_OK;
+  }
+  return WEIR_FAIL(WEIR_ERROR_INVALID, "%s is \"%.32s\": use 1 or 0", name, text);
 }
 
 int64_t weir_now(void) {

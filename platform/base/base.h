@@ -70,6 +70,9 @@ weir_status weir_struct_write(const char *name, const void *value, size_t first_
 /* Copies the text in lower case, without the spaces around it. Returns false if it doesn't fit. */
 bool weir_fold(const char *text, char *out, size_t size);
 
+/* Reads an environment variable that turns something off or on. It is on unless it is set. */
+weir_status weir_switch_read(const char *name, bool *is_on);
+
 /* Nanoseconds on the monotonic clock. */
 int64_t weir_now(void);
 

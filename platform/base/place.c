@@ -43,13 +43,7 @@ weir_status weir_place_check(weir_place place) {
   WEIR_REQUIRE(weir_is_gpu(place) || place.device == 0, "the %s place takes device 0, not %d",
                weir_place_name(place).text, place.device);
   if (place.kind == WEIR_PLACE_CPU) return WEIR_OK;
-  int count;
-  weir_status status = weir_device_discover(&count);
-  if (status != WEIR_OK)
-    return WEIR_FAIL(status, "%s is unavailable: %s", weir_place_name(place).text,
-                     weir_last_error());
-  if (place.device < 0 || place.device >= count)
-    return WEIR_FAIL(WEIR_ERROR_NO_DEVICE, "there is no device cuda:%d: this process sees %d GPU%s",
-                     place.device, count, count == 1 ? "" : "s");
-  return WEIR_OK;
+  weir_status status = weir_device_check(place.device);
+  if (status == WEIR_OK) return WEIR_OK;
+  return WEIR_FAIL(status, "%s is unavailable: %s", weir_place_name(place).text, weir_last_error());
 }

@@ -1,17 +1,15 @@
-/* Finds the GPUs, starts each on first use, and gives them access to each other. */
+/* Finds the GPUs, and starts each on first use. */
 #include "device.h"
 
 #include "stream/stream.h"
 
-enum { PEER_UNKNOWN, PEER_APART, PEER_REACHABLE, PEER_CONNECTED };
-
 /* Starting CUDA takes long and CPU work must go on meanwhile, so it has a lock of its own. */
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
-static atomic_uint first_use; /* 1 + the generation that first called the driver */
-static atomic_int device_count;
+static atomic_uint first_use;   /* 1 + the generation that first called the driver */
+static atomic_int device_count; /* The last of these GPUs is usable. */
+static atomic_int visible_count;
 static weir_device devices[WEIR_MAX_DEVICES];
 static atomic_bool started[WEIR_MAX_DEVICES];
-static atomic_char peers[WEIR_MAX_DEVICES][WEIR_MAX_DEVICES];
 static weir_kernel_list *preloads;
 
 void weir_device_preload(weir_kernel_list *list) {
@@ -21,7 +19,8 @@ void weir_device_preload(weir_kernel_list *list) {
 
 bool weir_driver_usable(void) { return first_use == 0 || first_use == weir_generation + 1; }
 
-weir_status weir_device_discover(int *count) {
+/* Gives the number of GPUs, or fails with the reason why there are none. */
+static weir_status discover(int *count) {
   if (!weir_driver_usable())
     return WEIR_FAIL(WEIR_ERROR_STATE, "CUDA can't be used after a fork, since the parent process "
                                        "had started it; start the child with exec or spawn");
@@ -29,20 +28,37 @@ weir_status weir_device_discover(int *count) {
     first_use = weir_generation + 1;
     int found;
     WEIR_TRY(weir_driver.count(&found));
-    device_count = (int)weir_min(found, WEIR_MAX_DEVICES);
+    visible_count = found = (int)weir_min(found, WEIR_MAX_DEVICES);
+    /* CUDA lists the fastest GPUs first, so any that are too old for this build come last. */
+    while (found > 1 && weir_driver.check(found - 1) != WEIR_OK) found--;
+    WEIR_TRY(weir_driver.check(found - 1));
+    device_count = found;
   }
   *count = device_count;
   return WEIR_OK;
 }
 
+weir_status weir_device_check(int device) {
+  int count;
+  weir_status status = discover(&count);
+  if (status == WEIR_OK && device >= 0 && device < count) return WEIR_OK;
+  if (status == WEIR_OK && device >= 0 && device < visible_count)
+    status = weir_driver.check(device);
+  if (status != WEIR_OK) return status;
+  return WEIR_FAIL(WEIR_ERROR_NO_DEVICE,
+                   "there is no device cuda:%d, since this process sees %d GPU%s", device, count,
+                   count == 1 ? "" : "s");
+}
+
 int weir_device_count(void) {
   int count;
-  return weir_device_discover(&count) == WEIR_OK ? count : 0;
+  return discover(&count) == WEIR_OK ? count : 0;
 }
 
 /* This can be tried again after a failure. */
 static weir_status start(weir_place place) {
   weir_device *device = &devices[place.device];
+  WEIR_TRY(weir_driver.check(place.device));
   if (device->info.memory == 0) WEIR_TRY(weir_driver.start(place.device, &device->info));
   for (const weir_kernel_list *list = preloads; list; list = list->next)
     for (size_t i = 0; i < list->count; i++)
@@ -65,7 +81,8 @@ weir_status weir_place_start(weir_place place) {
 weir_device *weir_device_get(int device) { return &devices[device]; }
 
 weir_status weir_device_any(int *device) {
-  *device = device_count == 1 ? 0 : weir_driver.current() % WEIR_MAX_DEVICES;
+  *device = device_count == 1 ? 0 : weir_driver.current();
+  if (*device >= device_count) *device = 0;
   for (int i = 0; i < device_count && !started[*device]; i++)
     if (started[i]) *device = i;
   return weir_place_start(weir_cuda(*device));
@@ -81,29 +98,10 @@ uint64_t weir_devices_in_use(void) {
 weir_status weir_place_of(const void *data, size_t bytes, weir_place *out) {
   WEIR_NOT_NULL(out);
   int count, device;
-  if (bytes == 0 || weir_device_discover(&count) != WEIR_OK) {
+  if (bytes == 0 || discover(&count) != WEIR_OK) {
     *out = weir_cpu();
     return WEIR_OK;
   }
   WEIR_TRY(weir_device_any(&device));
   return weir_driver.locate(device, data, bytes, out);
-}
-
-weir_status weir_device_can_reach(int device, int peer, bool *reachable) {
-  atomic_char *state = &peers[device][peer];
-  if (*state == PEER_UNKNOWN) {
-    WEIR_TRY(weir_driver.can_reach(device, peer, reachable));
-    atomic_compare_exchange_strong(state, &(char){PEER_UNKNOWN},
-                                   *reachable ? PEER_REACHABLE : PEER_APART);
-  }
-  *reachable = *state >= PEER_REACHABLE;
-  return WEIR_OK;
-}
-
-weir_status weir_device_connect(int device, int peer) {
-  if (peers[device][peer] == PEER_CONNECTED) return WEIR_OK;
-  WEIR_TRY(weir_place_start(weir_cuda(peer)));
-  WEIR_TRY(weir_driver.connect(device, peer));
-  peers[device][peer] = PEER_CONNECTED;
-  return WEIR_OK;
 }

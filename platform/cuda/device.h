@@ -16,8 +16,8 @@ typedef struct weir_device {
 
 static inline bool weir_is_gpu(weir_place place) { return place.kind == WEIR_PLACE_CUDA; }
 
-/* Gives the number of GPUs, or fails with the reason why there are none. */
-weir_status weir_device_discover(int *count);
+/* Fails with the reason unless the process has a GPU of this number. */
+weir_status weir_device_check(int device);
 
 /* Returns false in a child whose parent had started CUDA, where the driver must not be called. */
 bool weir_driver_usable(void);
@@ -34,9 +34,5 @@ weir_status weir_device_any(int *device);
 
 /* Gives the set of GPUs that any code in the process uses, one bit for each. */
 uint64_t weir_devices_in_use(void);
-
-/* The first tells whether kernels on `device` could reach `peer`'s pool. The second lets them. */
-weir_status weir_device_can_reach(int device, int peer, bool *reachable);
-weir_status weir_device_connect(int device, int peer);
 
 #endif

@@ -4,8 +4,8 @@
  * Every entry is thread-safe, leaves the caller's current device as it was, and leaves other
  * threads' captures valid, except for work on WEIR_WHOLE_DEVICE and `synchronize`. Failures set the
  * thread's message: WEIR_ERROR_DEVICE_LOST if sticky, WEIR_ERROR_NO_MEMORY, or WEIR_ERROR_CUDA.
- * No entry is called before `count` succeeds, and `device` is in range and, except for `start`
- * and `is_active`, started. */
+ * No entry is called before `count` succeeds, and `device` is in range and, except for `check`,
+ * `start`, `is_active` and `can_reach`, started. */
 #ifndef WEIR_DRIVER_H
 #define WEIR_DRIVER_H
 
@@ -41,8 +41,10 @@ typedef struct weir_dma {
 } weir_dma;
 
 typedef struct weir_driver_table {
-  /* Fails with WEIR_ERROR_NO_DEVICE and the reason if there is no usable GPU. */
+  /* Fails with WEIR_ERROR_NO_DEVICE and the reason if there is no GPU or no fit driver. */
   weir_status (*count)(int *count);
+  /* Fails in the same way if this build can't use a GPU. Starts nothing. */
+  weir_status (*check)(int device);
   /* The device that the caller's own CUDA calls would use. Starts nothing. */
   int (*current)(void);
   /* Readies a device and weir's memory pool on it. Called until it succeeds once. */
@@ -59,12 +61,14 @@ typedef struct weir_driver_table {
   /* Waits for all that is queued on the device. Unlike `synchronize`, this leaves captures valid,
    * but it holds up every thread's launches meanwhile. */
   weir_status (*drain)(int device);
-  /* Gives the place of a range: the CPU, unless all of it is pinned or all of it is on one GPU. */
+  /* Gives the place of a range: the CPU, unless all of it is pinned or all of it is on one GPU.
+   * Fails for the memory of a CUDA context that the fence doesn't reach. */
   weir_status (*locate)(int device, const void *data, size_t bytes, weir_place *place);
 
   weir_status (*stream_create)(int device, weir_priority priority, void **stream);
   void (*stream_destroy)(int device, void *stream);
-  /* Fails with WEIR_ERROR_INVALID unless an outside stream belongs to `device`. */
+  /* Fails unless an outside stream belongs to the primary context of `device`, or to a green one.
+   * For the default stream, that depends on the calling thread. */
   weir_status (*stream_check)(int device, void *stream);
   weir_status (*stream_capturing)(int device, void *stream, bool *capturing);
   /* Gives a number that no other stream has had. It invalidates a capture on the stream. */

@@ -4,6 +4,7 @@ nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cu
 have_cuda = nvcc.found()
 cuda_dep = declare_dependency()
 cuda_headers_dep = declare_dependency()
+cuda_facts = [] # These macros tell which GPUs the kernels are for, and where the toolkit is.
 
 if have_cuda
   # nvcc may be a link or a wrapper, so ask it where its toolkit is.
@@ -12,7 +13,10 @@ if have_cuda
   if settings.contains('#$ TOP=')
     cuda_root = settings.split('#$ TOP=')[1].split('\n')[0]
   endif
-  cuda_lib_dirs = [cuda_root / 'lib64', cuda_root / 'lib']
+  cuda_lib_dir = cuda_root / 'lib'
+  if import('fs').exists(cuda_root / 'lib64/libcudart_static.a')
+    cuda_lib_dir = cuda_root / 'lib64'
+  endif
   cuda_headers_dep = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
   have_cuda = cc.compiles('''
     #include <cublas_v2.h>
@@ -25,7 +29,7 @@ if have_cuda
 endif
 
 if have_cuda
-  cudart = cc.find_library('cudart_static', dirs: cuda_lib_dirs)
+  cudart = cc.find_library('cudart_static', dirs: cuda_lib_dir)
   cuda_dep = declare_dependency(
     dependencies: [cuda_headers_dep, cudart, cc.find_library('rt'), system_deps])
 
@@ -35,14 +39,21 @@ if have_cuda
   if get_option('werror')
     nvcc_command += '-Werror=all-warnings'
   endif
+  targets = []
   foreach architecture : get_option('architectures')
     if architecture in ['all-major', 'all', 'native']
-      nvcc_command += '-arch=' + architecture
+      targets += '-arch=' + architecture
     else
       number = architecture.to_lower().replace('sm_', '').replace('.', '')
-      nvcc_command += '-gencode=arch=compute_@0@,code=[sm_@0@,compute_@0@]'.format(number)
+      targets += '-gencode=arch=compute_@0@,code=[sm_@0@,compute_@0@]'.format(number)
     endif
   endforeach
+  nvcc_command += targets
+
+  settings = run_command(nvcc, '--dryrun', '-c', '-x', 'cu', '/dev/null', targets, check: true)
+  architectures = settings.stderr().split('-D__CUDA_ARCH_LIST__=')[1].split(' ')[0]
+  cuda_facts = ['-DWEIR_ARCHITECTURES=' + architectures,
+    '-DWEIR_TOOLKIT_LIBRARIES="@0@"'.format(cuda_lib_dir)]
 endif
 
 summary('CUDA', have_cuda, bool_yn: true)

@@ -9,6 +9,8 @@ static atomic_bool has_seen_pieces;
 
 typedef struct location {
   weir_place place;
+  int device;
+  CUcontext context;
   size_t extent; /* The allocation goes on for this many bytes, or SIZE_MAX if CUDA doesn't say. */
 } location;
 
@@ -16,23 +18,24 @@ static location look_up(const char *address) {
   CUpointer_attribute names[] = {
       CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
       CU_POINTER_ATTRIBUTE_DEVICE_POINTER,   CU_POINTER_ATTRIBUTE_IS_MANAGED,
-      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+      CU_POINTER_ATTRIBUTE_CONTEXT};
   unsigned type = 0, managed = 0;
-  int device = 0;
   CUdeviceptr mapped = 0, start = 0, at = (CUdeviceptr)address;
   size_t size = 0;
-  void *values[] = {&type, &device, &mapped, &managed, &start, &size};
-  location found = {weir_cpu(), SIZE_MAX};
-  if (weir_cu.pointer_attributes(6, names, values, at) != CUDA_SUCCESS || managed) return found;
-  if (type == CU_MEMORYTYPE_DEVICE) found.place = weir_cuda(device);
+  location found = {weir_cpu(), .extent = SIZE_MAX};
+  void *values[] = {&type, &found.device, &mapped, &managed, &start, &size, (void *)&found.context};
+  if (weir_cu.pointer_attributes(7, names, values, at) != CUDA_SUCCESS || managed) return found;
+  if (type == CU_MEMORYTYPE_DEVICE) found.place = weir_cuda(found.device);
   /* Pinned memory that the GPU knows by another address is treated as pageable. */
   if (type == CU_MEMORYTYPE_HOST && mapped == at) found.place = weir_pinned();
   if (at - start < size) found.extent = size - (at - start);
   return found;
 }
 
-static cudaError_t locate_range(const char *data, size_t bytes, weir_place *place) {
-  location found = look_up(data);
+static cudaError_t locate_range(const char *data, size_t bytes, weir_place *place,
+                                location *first) {
+  location found = *first = look_up(data);
   *place = found.place;
   for (size_t at = 0; place->kind != WEIR_PLACE_CPU && at + 1 < bytes;) {
     bool is_known = found.extent != SIZE_MAX;
@@ -45,8 +48,23 @@ static cudaError_t locate_range(const char *data, size_t bytes, weir_place *plac
   return cudaSuccess;
 }
 
+static weir_status locate_on(int device, const void *data, size_t bytes, weir_place *place,
+                             location *first) {
+  RETURN_ON_DEVICE(locate_range(data, bytes, place, first));
+}
+
 weir_status weir_cuda_locate(int device, const void *data, size_t bytes, weir_place *place) {
-  RETURN_ON_DEVICE(locate_range(data, bytes, place));
+  weir_place found;
+  location first;
+  WEIR_TRY(locate_on(device, data, bytes, &found, &first));
+  if (found.kind != WEIR_PLACE_CPU && (unsigned)first.device < WEIR_MAX_DEVICES &&
+      !weir_cuda_is_fenced(first.device, first.context))
+    return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
+                     "the memory at %p belongs to a CUDA context that is not the primary one of "
+                     "cuda:%d, so weir can't keep order with the work on it",
+                     data, first.device);
+  *place = found;
+  return WEIR_OK;
 }
 
 static size_t pinned_extent(const void *address) {

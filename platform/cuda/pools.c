@@ -1,7 +1,4 @@
 /* Device and pinned memory, from CUDA's pools where the driver has them. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "runtime.h"
 
 /* A pool's streams never get other work. A fence holds up the one that frees, so allocations have
@@ -17,21 +14,11 @@ static pool *pool_of(int device, weir_place_kind kind) {
   return kind == WEIR_PLACE_CUDA ? &device_pools[device] : &pinned_pool;
 }
 
-static int attribute(enum cudaDeviceAttr which, int device) {
-  int value = 0;
-  if (cudaDeviceGetAttribute(&value, which, device) != cudaSuccess) (void)cudaGetLastError();
-  return value;
-}
-
-/* Reads WEIR_CUDA_POOLS. Returns 1 or 0, or -1 for a value that is neither. */
-static int pools_setting(void) {
-  const char *text = getenv("WEIR_CUDA_POOLS");
-  char word[8];
-  if (!weir_fold(text ? text : "", word, sizeof word)) return -1;
-  static const char *const words[] = {"0", "off", "no", "false", "1", "on", "yes", "true", ""};
-  for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-    if (strcmp(word, words[i]) == 0) return i >= 4;
-  return -1;
+/* A GPU doesn't start while the setting is bad. */
+static bool pools_are_allowed(void) {
+  bool allowed = false;
+  weir_ignore(weir_switch_read("WEIR_CUDA_POOLS", &allowed));
+  return allowed;
 }
 
 static cudaError_t grant(cudaMemPool_t handle, int device) {
@@ -42,7 +29,7 @@ static cudaError_t grant(cudaMemPool_t handle, int device) {
 
 /* Leaves the handle NULL if the driver can't make such a pool. */
 static cudaError_t create_pool(pool *self, struct cudaMemLocation location) {
-  if (self->handle || pools_setting() == 0) return cudaSuccess;
+  if (self->handle || !pools_are_allowed()) return cudaSuccess;
   cudaError_t error = self->allocating
                           ? cudaSuccess
                           : cudaStreamCreateWithFlags(&self->allocating, cudaStreamNonBlocking);
@@ -73,21 +60,20 @@ static cudaError_t describe(int device, weir_device_info *info) {
     error = create_pool(&device_pools[device],
                         (struct cudaMemLocation){cudaMemLocationTypeDevice, device});
   if (error) return error;
-  *info = (weir_device_info){total, attribute(cudaDevAttrMultiProcessorCount, device),
-                             attribute(cudaDevAttrHostNumaId, device),
-                             device_pools[device].handle != NULL,
-                             attribute(cudaDevAttrCanUseHostPointerForRegisteredMem, device)};
+  *info = (weir_device_info){
+      total, weir_cuda_attribute(cudaDevAttrMultiProcessorCount, device),
+      weir_cuda_attribute(cudaDevAttrHostNumaId, device), device_pools[device].handle != NULL,
+      weir_cuda_attribute(cudaDevAttrCanUseHostPointerForRegisteredMem, device)};
   return cudaSuccess;
 }
 
 weir_status weir_cuda_start_memory(int device, weir_device_info *info) {
-  WEIR_REQUIRE(pools_setting() >= 0, "WEIR_CUDA_POOLS is \"%.32s\": use 1 or 0",
-               getenv("WEIR_CUDA_POOLS"));
+  WEIR_TRY(weir_switch_read("WEIR_CUDA_POOLS", &(bool){false}));
   RETURN_RELAXED(describe(device, info));
 }
 
 static cudaError_t create_pinned_pool(int device, bool *has_pool) {
-  int node = (int)weir_max(attribute(cudaDevAttrHostNumaId, device), 0);
+  int node = (int)weir_max(weir_cuda_attribute(cudaDevAttrHostNumaId, device), 0);
   cudaError_t error =
       create_pool(&pinned_pool, (struct cudaMemLocation){cudaMemLocationTypeHostNuma, node});
   *has_pool = pinned_pool.handle != NULL;
@@ -101,7 +87,8 @@ weir_status weir_cuda_start_pinned(int device, bool *has_pool) {
 weir_status weir_cuda_can_reach(int device, int peer, bool *reachable) {
   int possible = 0;
   cudaError_t error = cudaDeviceCanAccessPeer(&possible, device, peer);
-  *reachable = possible && pools_setting() != 0 && attribute(cudaDevAttrMemoryPoolsSupported, peer);
+  *reachable =
+      possible && pools_are_allowed() && weir_cuda_attribute(cudaDevAttrMemoryPoolsSupported, peer);
   return weir_cuda_translate(error, device, "cudaDeviceCanAccessPeer");
 }
 

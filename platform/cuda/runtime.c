@@ -1,10 +1,7 @@
-/* Fills the driver table with the CUDA runtime's devices, streams, events and graphs. */
+/* Fills the driver table with the CUDA runtime's streams, events and graphs. */
 #include "runtime.h"
 
 #include <string.h>
-
-struct weir_cu weir_cu;
-static CUcontext contexts[WEIR_MAX_DEVICES];
 
 /* After one of these, CUDA's documentation says, the process must be restarted. Older toolkits lack
  * some of the names. */
@@ -36,99 +33,10 @@ weir_status weir_cuda_translate(int result, int device, const char *call) {
                    device, cudaGetErrorString(error), result);
 }
 
-/* cudaSetDevice is avoided because it would make a context on the device that it returns to. */
-weir_status weir_cuda_switch_to(int device, CUcontext *previous) {
-  CUresult result = weir_cu.get_current(previous);
-  if (result == CUDA_SUCCESS && *previous != contexts[device])
-    result = weir_cu.set_current(contexts[device]);
-  return weir_cuda_translate((int)result, device, "cuCtxSetCurrent");
-}
-
-void weir_cuda_switch_back(int device, CUcontext previous) {
-  if (previous != contexts[device]) weir_cu.set_current(previous);
-}
-
-/* Also relaxes the capture mode: otherwise allocations and queries would invalidate other threads'
- * captures. The old mode travels in the low bits of the old context's address. */
-weir_status weir_cuda_enter(int device, void **previous) {
-  CUcontext context = NULL;
-  WEIR_TRY(weir_cuda_switch_to(device, &context));
-  enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  (void)cudaThreadExchangeStreamCaptureMode(&mode);
-  *previous = (void *)((uintptr_t)context | mode);
-  return WEIR_OK;
-}
-
-void weir_cuda_leave(int device, void *previous) {
-  enum cudaStreamCaptureMode mode = (uintptr_t)previous & 3;
-  CUcontext context = (CUcontext)((uintptr_t)previous - mode);
-  (void)cudaThreadExchangeStreamCaptureMode(&mode);
-  weir_cuda_switch_back(device, context);
-}
-
-static weir_status count(int *found) {
-  cudaError_t error = cudaGetDeviceCount(found);
-  if (error == cudaSuccess && *found > 0) return WEIR_OK;
-  (void)cudaGetLastError();
-  if (error == cudaErrorInsufficientDriver || error == cudaErrorStubLibrary)
-    return WEIR_FAIL(WEIR_ERROR_NO_DEVICE,
-                     "no NVIDIA driver for CUDA %d or later is installed (CUDA error %d)",
-                     CUDA_VERSION / 1000, (int)error);
-  return WEIR_FAIL(WEIR_ERROR_NO_DEVICE, "no usable GPU: %s (CUDA error %d)",
-                   cudaGetErrorString(error ? error : cudaErrorNoDevice), (int)error);
-}
-
 static int current(void) {
   int device = 0;
   (void)cudaGetDevice(&device);
   return device;
-}
-
-static weir_status find(const char *name, unsigned version, void *function) {
-  void *address = NULL;
-  if (cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault, NULL) !=
-          cudaSuccess ||
-      !address)
-    return WEIR_FAIL(WEIR_ERROR_NO_DEVICE,
-                     "the NVIDIA driver lacks %s: weir needs one for CUDA "
-                     "12.5 or later",
-                     name);
-  memcpy(function, (const void *)&address, sizeof address);
-  return WEIR_OK;
-}
-
-static weir_status find_driver_calls(void) {
-  if (weir_cu.stream_context) return WEIR_OK;
-  WEIR_TRY(find("cuDeviceGet", 12000, (void *)&weir_cu.device_get));
-  WEIR_TRY(find("cuDevicePrimaryCtxRetain", 12000, (void *)&weir_cu.retain_primary));
-  WEIR_TRY(find("cuDevicePrimaryCtxGetState", 12000, (void *)&weir_cu.primary_state));
-  WEIR_TRY(find("cuPointerGetAttributes", 12000, (void *)&weir_cu.pointer_attributes));
-  WEIR_TRY(find("cuCtxGetCurrent", 12000, (void *)&weir_cu.get_current));
-  WEIR_TRY(find("cuCtxSetCurrent", 12000, (void *)&weir_cu.set_current));
-  WEIR_TRY(find("cuCtxRecordEvent", 12050, (void *)&weir_cu.record_all));
-  WEIR_TRY(find("cuCtxWaitEvent", 12050, (void *)&weir_cu.wait_all));
-  WEIR_TRY(find("cuMemsetD16Async", 12000, (void *)&weir_cu.set_16));
-  WEIR_TRY(find("cuMemsetD32Async", 12000, (void *)&weir_cu.set_32));
-  return find("cuStreamGetCtx", 12000, (void *)&weir_cu.stream_context);
-}
-
-static weir_status start(int device, weir_device_info *info) {
-  WEIR_TRY(find_driver_calls());
-  if (!contexts[device]) {
-    CUdevice handle;
-    WEIR_TRY(weir_cuda_translate((int)weir_cu.device_get(&handle, device), device, "cuDeviceGet"));
-    WEIR_TRY(weir_cuda_translate((int)weir_cu.retain_primary(&contexts[device], handle), device,
-                                 "cuDevicePrimaryCtxRetain"));
-  }
-  return weir_cuda_start_memory(device, info);
-}
-
-static bool is_active(int device) {
-  CUdevice handle;
-  unsigned flags;
-  int active = 0;
-  return !weir_cu.device_get(&handle, device) && !weir_cu.primary_state(handle, &flags, &active) &&
-         active;
 }
 
 static weir_status synchronize(int device) { RETURN_ON_DEVICE(cudaDeviceSynchronize()); }
@@ -149,17 +57,6 @@ static weir_status stream_create(int device, weir_priority priority, void **stre
 static void stream_destroy(int device, void *stream) { DESTROY(cudaStreamDestroy(stream)); }
 static void event_destroy(int device, void *event) { DESTROY(cudaEventDestroy(event)); }
 static void graph_destroy(int device, void *graph) { DESTROY(cudaGraphExecDestroy(graph)); }
-
-static weir_status stream_context(int device, void *stream, CUcontext *context) {
-  RETURN_ON_DEVICE(weir_cu.stream_context(stream, context));
-}
-
-static weir_status stream_check(int device, void *stream) {
-  CUcontext context;
-  WEIR_TRY(stream_context(device, stream, &context));
-  WEIR_REQUIRE(context == contexts[device], "stream %p doesn't belong to cuda:%d", stream, device);
-  return WEIR_OK;
-}
 
 static cudaError_t query_capture(void *stream, bool *capturing) {
   enum cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
@@ -192,7 +89,7 @@ static weir_status stream_synchronize(int device, void *stream) {
 
 static weir_status stream_wait(int device, void *stream, void *event) {
   if (stream == WEIR_WHOLE_DEVICE) {
-    RETURN_ON_DEVICE(weir_cu.wait_all(contexts[device], event));
+    RETURN_ON_DEVICE(weir_cu.wait_all(weir_cuda_primary(device), event));
   }
   RETURN_ON_DEVICE(cudaStreamWaitEvent(stream, event, 0));
 }
@@ -206,7 +103,7 @@ static weir_status event_create(int device, unsigned flags, void **event) {
 
 static weir_status event_record(int device, void *event, void *stream) {
   if (stream == WEIR_WHOLE_DEVICE) {
-    RETURN_ON_DEVICE(weir_cu.record_all(contexts[device], event));
+    RETURN_ON_DEVICE(weir_cu.record_all(weir_cuda_primary(device), event));
   }
   RETURN_ON_DEVICE(cudaEventRecord(event, stream));
 }
@@ -304,20 +201,21 @@ static weir_status graph_launch(int device, void *stream, void *graph) {
 }
 
 const weir_driver_table weir_driver = {
-    .count = count,
+    .count = weir_cuda_count,
+    .check = weir_cuda_check,
     .current = current,
-    .start = start,
+    .start = weir_cuda_start,
     .enter = weir_cuda_enter,
     .leave = weir_cuda_leave,
     .synchronize = synchronize,
     .can_reach = weir_cuda_can_reach,
     .connect = weir_cuda_connect,
-    .is_active = is_active,
+    .is_active = weir_cuda_is_active,
     .drain = weir_cuda_drain,
     .locate = weir_cuda_locate,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
-    .stream_check = stream_check,
+    .stream_check = weir_cuda_stream_check,
     .stream_capturing = stream_capturing,
     .stream_identify = stream_identify,
     .stream_query = stream_query,

@@ -20,10 +20,18 @@ extern struct weir_cu {
   CUresult (*wait_all)(CUcontext, CUevent);
   CUresult (*set_16)(CUdeviceptr, unsigned short, size_t, CUstream);
   CUresult (*set_32)(CUdeviceptr, unsigned, size_t, CUstream);
-  CUresult (*stream_context)(CUstream, CUcontext *);
+  CUresult (*stream_contexts)(CUstream, CUcontext *, CUgreenCtx *);
 } weir_cu;
 
 weir_status weir_cuda_translate(int result, int device, const char *call);
+/* Gives 0 for an attribute that the driver lacks. */
+int weir_cuda_attribute(enum cudaDeviceAttr which, int device);
+
+CUcontext weir_cuda_primary(int device);
+
+/* Tells whether the fence covers a context's work. A pool's memory has the context NULL. */
+bool weir_cuda_is_fenced(int device, CUcontext context);
+
 weir_status weir_cuda_switch_to(int device, CUcontext *previous);
 void weir_cuda_switch_back(int device, CUcontext previous);
 weir_status weir_cuda_enter(int device, void **previous);
@@ -45,9 +53,15 @@ void weir_cuda_leave(int device, void *previous);
   weir_cuda_leave(device, previous);                                                               \
   return status
 
-/* pools.c and pointers.c define these entries of the table. */
 weir_status weir_cuda_start_memory(int device, weir_device_info *info);
+
+/* The other files of this folder define these entries of the table. */
 #define WEIR_ENTRY(name) __typeof__(*weir_driver.name)
+WEIR_ENTRY(count) weir_cuda_count;
+WEIR_ENTRY(check) weir_cuda_check;
+WEIR_ENTRY(start) weir_cuda_start;
+WEIR_ENTRY(is_active) weir_cuda_is_active;
+WEIR_ENTRY(stream_check) weir_cuda_stream_check;
 WEIR_ENTRY(can_reach) weir_cuda_can_reach;
 WEIR_ENTRY(connect) weir_cuda_connect;
 WEIR_ENTRY(drain) weir_cuda_drain;

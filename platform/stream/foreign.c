@@ -38,6 +38,7 @@ weir_status weir_context_foreign(int device, void *handle, weir_context **out, b
   if ((uintptr_t)handle == 1) handle = NULL; /* Both name the legacy default stream. */
   entry *found;
   WEIR_TRY(find(device, handle, &found));
+  if (!handle) WEIR_TRY(weir_driver.stream_check(device, handle));
   WEIR_TRY(weir_driver.stream_capturing(device, handle, is_capturing));
   *out = &found->context;
   if (*is_capturing || !handle) return WEIR_OK;

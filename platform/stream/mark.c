@@ -98,8 +98,7 @@ static weir_status wait_for_gpu(weir_mark mark) {
   weir_status status = weir_driver.event_synchronize(device, point->event);
   drop(mark.timeline, point);
   /* Callers hand memory back after this wait, so the work must be either over or dead. */
-  if (status != WEIR_OK && status != WEIR_ERROR_DEVICE_LOST)
-    status = weir_driver.synchronize(device);
+  if (status != WEIR_OK && status != WEIR_ERROR_DEVICE_LOST) status = weir_driver.drain(device);
   if (status != WEIR_OK) return lose(mark.timeline);
   weir_mark_complete(mark);
   return WEIR_OK;

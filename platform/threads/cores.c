@@ -12,6 +12,11 @@
 
 enum { BAD_SETTING = -1 };
 
+/* Linux can have 8192 CPUs, and refuses a mask that is too small for the machine. */
+enum { MAX_CPUS = 8192 };
+typedef cpu_set_t core_mask[MAX_CPUS / CPU_SETSIZE];
+#define MASK_SIZE sizeof(core_mask)
+
 static atomic_int cap;          /* from weir_set_num_threads */
 static atomic_int cores;        /* what the system allows */
 static atomic_int setting;      /* WEIR_NUM_THREADS */
@@ -40,11 +45,11 @@ static bool find_call(void *library, const char *name, void *call) {
 }
 
 static void read_place(const openmp *calls, int place, cpu_set_t *mask) {
-  int listed[CPU_SETSIZE], count = calls->count_cores(place);
-  CPU_ZERO(mask);
-  if (count > CPU_SETSIZE) return;
+  int listed[MAX_CPUS], count = calls->count_cores(place);
+  CPU_ZERO_S(MASK_SIZE, mask);
+  if (count > MAX_CPUS) return;
   calls->list_cores(place, listed);
-  for (int i = 0; i < count; i++) CPU_SET((size_t)listed[i], mask);
+  for (int i = 0; i < count; i++) CPU_SET_S((size_t)listed[i], MASK_SIZE, mask);
 }
 
 /* Widens a mask that is OpenMP's first place, where it binds the main thread, to all its places. */
@@ -55,10 +60,10 @@ static void undo_binding(void *library, cpu_set_t *mask) {
       !find_call(library, "omp_get_place_proc_ids", (void *)&calls.list_cores))
     return;
   for (int place = 0, count = calls.count_places(); place < count; place++) {
-    cpu_set_t own;
-    read_place(&calls, place, &own);
-    if (place == 0 && !CPU_EQUAL(&own, mask)) return;
-    CPU_OR(mask, mask, &own);
+    core_mask own;
+    read_place(&calls, place, own);
+    if (place == 0 && !CPU_EQUAL_S(MASK_SIZE, own, mask)) return;
+    CPU_OR_S(MASK_SIZE, mask, mask, own);
   }
 }
 
@@ -66,7 +71,7 @@ static void undo_binding(void *library, cpu_set_t *mask) {
 static bool read_mask(cpu_set_t *mask) {
   static const char *const libraries[] = {"libgomp.so.1", "libomp.so", "libomp.so.5",
                                           "libiomp5.so"};
-  if (sched_getaffinity(getpid(), sizeof *mask, mask) != 0) return false;
+  if (sched_getaffinity(getpid(), MASK_SIZE, mask) != 0) return false;
   if (!getenv("OMP_PROC_BIND") && !getenv("OMP_PLACES") && !getenv("GOMP_CPU_AFFINITY") &&
       !getenv("KMP_AFFINITY"))
     return true;
@@ -82,8 +87,8 @@ static bool read_mask(cpu_set_t *mask) {
 
 static void measure(void) {
   if (measured_in == weir_generation + 1) return;
-  cpu_set_t mask;
-  cores = (int)weir_min(read_mask(&mask) ? CPU_COUNT(&mask) : WEIR_MAX_THREADS,
+  core_mask mask;
+  cores = (int)weir_min(read_mask(mask) ? CPU_COUNT_S(MASK_SIZE, mask) : WEIR_MAX_THREADS,
                         weir_min(weir_cgroup_limit("", WEIR_CORES), WEIR_MAX_THREADS));
   setting = read_setting();
   measured_in = weir_generation + 1;
@@ -99,8 +104,8 @@ weir_status weir_cores_check(void) {
 }
 
 void weir_cores_spread(void) {
-  cpu_set_t mask;
-  if (read_mask(&mask)) sched_setaffinity(0, sizeof mask, &mask);
+  core_mask mask;
+  if (read_mask(mask)) sched_setaffinity(0, MASK_SIZE, mask);
 }
 
 int weir_num_threads(void) {

@@ -1,4 +1,5 @@
 /* Copies between two GPUs, with and without peer access. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "check.h"
@@ -47,6 +48,47 @@ Test(two_gpus, without_peer_access) {
   check_random_copies(gpus, 2, 700000, 7, 3 * MIB);
   check_indexed_copies(gpus, 2, 800000, 400, 4096);
   check_indexed_copies(gpus, 2, 900000, 7, MIB);
+}
+
+/* The first batch finds the fault, and all of its pairs arrive all the same. */
+static void check_change_to_relay(void) {
+  weir_tensor *srcs[] = {new_pattern(weir_cuda(0), MIB, 1), new_pattern(weir_cuda(0), KIB, 2)};
+  weir_tensor *dsts[] = {new_pattern(weir_cuda(1), MIB, 3), new_unallocated(WEIR_DTYPE_NONE)};
+  weir_copy_pair pairs[] = {{dsts[0], srcs[0], weir_cuda(1)}, {dsts[1], srcs[1], weir_cuda(1)}};
+  OK(weir_tensor_copy_many(pairs, 2, NULL));
+  CHECK_PATTERN(dsts[0], 1, NULL);
+  CHECK_PATTERN(dsts[1], 2, NULL);
+  weir_copy_explanation told = {.size = sizeof told};
+  OK(weir_tensor_copy_explain(dsts[0], srcs[0], weir_cuda(1), NULL, &told));
+  CHECK(strcmp(told.route, "relay") == 0);
+  RELEASE(srcs[0], srcs[1], dsts[0], dsts[1]);
+}
+
+Test(two_gpus, a_grant_that_fails_leads_to_the_relay) {
+  sim_fail_call(SIM_CONNECT, 1);
+  check_change_to_relay();
+  CHECK(sim_count().calls[SIM_CONNECT] == 1);
+}
+
+Test(two_gpus, peer_access_that_loses_writes_is_not_used) {
+  sim_break_peer_access(true, false);
+  check_change_to_relay();
+}
+
+Test(two_gpus, peer_access_that_loses_reads_is_not_used) {
+  sim_break_peer_access(false, true);
+  check_change_to_relay();
+}
+
+Test(two_gpus, peer_access_can_be_turned_off) {
+  weir_tensor *tensor = new_pattern(weir_cuda(0), KIB, 1);
+  setenv("WEIR_PEER_ACCESS", "maybe", 1);
+  FAILS(weir_tensor_copy_from(tensor, tensor, weir_cuda(1), NULL), WEIR_ERROR_INVALID,
+        "WEIR_PEER_ACCESS", "maybe");
+  RELEASE(tensor);
+  setenv("WEIR_PEER_ACCESS", " Off", 1);
+  check_route("relay");
+  CHECK(sim_count().calls[SIM_CONNECT] == 0);
 }
 
 Test(two_gpus, a_relay_larger_than_the_slots) {

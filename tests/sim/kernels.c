@@ -45,10 +45,21 @@ sim_range sim_loop_range(const weir_loop *loop, int operand) {
   return range;
 }
 
+static void do_nothing(const void *args) { (void)args; }
+
+static sim_kernel unless_lost(sim_kernel kernel, int device, const sim_range *ranges, int count) {
+  for (int i = 0; i < count; i++)
+    if ((ranges[i].written ? sim.loses_peer_writes : sim.loses_peer_reads) &&
+        sim_is_on_peer(device, ranges[i]))
+      return do_nothing;
+  return kernel;
+}
+
 weir_status sim_launch(int device, void *stream, sim_kernel kernel, const void *args,
                        size_t args_size, const sim_range *ranges, int range_count) {
   SIM_CALL(SIM_LAUNCH, device);
-  sim_work *work = sim_work_new(kernel, args, args_size, range_count);
+  sim_work *work =
+      sim_work_new(unless_lost(kernel, device, ranges, range_count), args, args_size, range_count);
   for (int i = 0; i < range_count; i++)
     work->accesses[i] = sim_access_new(device, ranges[i], false);
   return sim_submit(sim_stream_of(device, stream), work);
@@ -68,7 +79,7 @@ static void run_dma(const void *args) {
 static weir_status submit_dma(int device, void *stream, const weir_dma *dma, bool by_dma) {
   sim_range ranges[] = {{dma->dst, (dma->rows - 1) * dma->dst_pitch + dma->width, true},
                         {dma->src, (dma->rows - 1) * dma->src_pitch + dma->width, false}};
-  sim_work *work = sim_work_new(run_dma, dma, sizeof *dma, 2);
+  sim_work *work = sim_work_new(unless_lost(run_dma, device, ranges, 2), dma, sizeof *dma, 2);
   for (int i = 0; i < 2; i++) work->accesses[i] = sim_access_new(device, ranges[i], by_dma);
   return sim_submit(sim_stream_of(device, stream), work);
 }

@@ -12,7 +12,7 @@ struct sim_state sim = {.lock = PTHREAD_MUTEX_INITIALIZER,
                         .reaches_pinned_pages = true};
 
 static int device_count = SIM_DEVICES;
-static bool peer_access = true;
+static bool peer_access = true, unusable[SIM_DEVICES];
 static sim_entry failing_entry;
 static int64_t calls_to_failure;
 static void (*actions[SIM_ENTRIES])(void);
@@ -49,6 +49,17 @@ void sim_set_device_count(int count) {
 void sim_set_peer_access(bool possible) {
   SIM_LOCK;
   peer_access = possible;
+}
+
+void sim_set_unusable(int device) {
+  SIM_LOCK;
+  unusable[device] = true;
+}
+
+void sim_break_peer_access(bool writes, bool reads) {
+  SIM_LOCK;
+  sim.loses_peer_writes = writes;
+  sim.loses_peer_reads = reads;
 }
 
 void sim_set_device_bytes(size_t bytes) {
@@ -153,8 +164,15 @@ static weir_status count_devices(int *count) {
   return WEIR_OK;
 }
 
+static weir_status check_device(int device) {
+  SIM_LOCK;
+  if (!unusable[device]) return WEIR_OK;
+  return WEIR_FAIL(WEIR_ERROR_NO_DEVICE, "this build has no kernels for GPU %d", device);
+}
+
 static weir_status start(int device, weir_device_info *info) {
   SIM_CALL(SIM_START, device);
+  SIM_REQUIRE(!unusable[device], "device %d can't run this build", device);
   sim.devices[device].started = true;
   *info = (weir_device_info){sim.device_bytes, 4, -1, sim.has_pools, sim.reaches_pinned_pages};
   return WEIR_OK;
@@ -217,6 +235,7 @@ static weir_status launch(int device, void *stream, const weir_launch *what) {
 
 const weir_driver_table weir_driver = {
     .count = count_devices,
+    .check = check_device,
     .start = start,
     .enter = enter,
     .leave = leave,

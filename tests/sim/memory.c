@@ -94,6 +94,11 @@ static size_t extent_from(const block *in, const char *address) {
   return (size_t)(in->start + in->bytes - address);
 }
 
+bool sim_is_on_peer(int device, sim_range range) {
+  const block *in = find(range.start);
+  return in && in->device != PINNED && in->device != device;
+}
+
 sim_access sim_access_new(int device, sim_range range, bool by_dma) {
   if (range.bytes == 0) return (sim_access){0};
   const block *in = find(range.start);

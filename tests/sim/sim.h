@@ -20,6 +20,10 @@
  * size, with peer access. A count of 0 is a machine without a driver. */
 void sim_set_device_count(int count);
 void sim_set_peer_access(bool possible);
+/* Makes a device one that this build has no kernels for. */
+void sim_set_unusable(int device);
+/* Makes peer access lose what one GPU writes to the other, or what it reads, as an IOMMU can. */
+void sim_break_peer_access(bool writes, bool reads);
 /* Some virtual GPUs have no pools, and under WSL2 pinned pages have another address on the GPU. */
 void sim_set_memory_support(bool has_pools, bool reaches_pinned_pages);
 /* May be changed later too, as when another process takes memory. */

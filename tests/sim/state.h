@@ -58,7 +58,7 @@ extern struct sim_state {
   uint64_t seed, random;
   int eager_percent;
   size_t device_bytes;
-  bool has_pools, reaches_pinned_pages;
+  bool has_pools, reaches_pinned_pages, loses_peer_writes, loses_peer_reads;
   sim_counters counters;
   sim_device devices[SIM_DEVICES];
   sim_stream *streams;
@@ -141,6 +141,8 @@ void sim_graph_destroy(int device, void *graph);
 
 /* memory.c */
 /* Checks that work on `device` may be queued on the range. */
+/* Tells whether the range is memory of another GPU. */
+bool sim_is_on_peer(int device, sim_range range);
 sim_access sim_access_new(int device, sim_range range, bool by_dma);
 /* Checks that the memory is still there when the work runs. */
 void sim_access_check(const sim_access *access);

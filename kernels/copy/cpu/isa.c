@@ -64,10 +64,11 @@ const weir_isa *weir_isa_chosen(void) {
 
 bool weir_cpu_can_demote(void) {
 #ifdef __x86_64__
+  enum { CLDEMOTE = 1 << 25 };
   static atomic_int answer; /* It is kept, since CPUID is slow in a virtual machine. */
   unsigned eax, ebx, ecx, edx;
   if (answer == 0)
-    answer = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ecx & bit_CLDEMOTE ? 1 : -1;
+    answer = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ecx & CLDEMOTE ? 1 : -1;
   return answer > 0 && weir_isa_chosen()->demote;
 #else
   return false;

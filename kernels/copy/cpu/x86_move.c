@@ -26,6 +26,11 @@ static void drain(char *dst, const char *src, int64_t bytes) {
 
 static void fence(void) { _mm_sfence(); }
 
+/* This is CLDEMOTE, in bytes because older compilers and assemblers don't know it. */
+static inline void demote_line(const char *line) {
+  __asm__ volatile(".byte 0x0f, 0x1c, 0x07" : : "D"(line), "m"(*line));
+}
+
 /* Each line is demoted a little after its store, which has reached the cache by then. */
 static void demote(char *dst, const char *src, int64_t bytes) {
   enum { LAG = 1024 };
@@ -34,10 +39,10 @@ static void demote(char *dst, const char *src, int64_t bytes) {
   for (; at + WEIR_CACHE_LINE <= bytes; at += WEIR_CACHE_LINE) {
     if (at + WEIR_PREFETCH_BYTES < bytes) weir_prefetch(src + at + WEIR_PREFETCH_BYTES, 1);
     *(line *)(dst + at) = *(const line *)(src + at);
-    if (at >= LAG) _cldemote(dst + at - LAG);
+    if (at >= LAG) demote_line(dst + at - LAG);
   }
   memcpy(dst + at, src + at, bytes - at);
-  for (at = weir_max(at - LAG, 0); at < bytes; at += WEIR_CACHE_LINE) _cldemote(dst + at);
+  for (at = weir_max(at - LAG, 0); at < bytes; at += WEIR_CACHE_LINE) demote_line(dst + at);
 }
 
 static inline __m128i load_lane(const void *src) { return _mm_loadu_si128(src); }

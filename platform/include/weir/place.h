@@ -52,10 +52,12 @@ WEIR_API weir_place_text weir_place_name(weir_place place);
 WEIR_API WEIR_MUST_CHECK weir_status weir_place_check(weir_place place);
 
 /* Finds where a range of memory lives. It is at the CPU place unless all of it is pinned, or all of
- * it is on one GPU. Starts CUDA if there is a GPU. */
+ * it is on one GPU. Starts CUDA if there is a GPU. Fails for memory of a CUDA context that is
+ * neither primary nor green. */
 WEIR_API WEIR_MUST_CHECK weir_status weir_place_of(const void *data, size_t bytes, weir_place *out);
 
-/* The number of usable GPUs. If it is 0, weir_place_check(weir_cuda(0)) gives the reason. */
+/* The number of GPUs, less any at the end that this build or driver can't use. If it is 0,
+ * weir_place_check(weir_cuda(0)) gives the reason. */
 WEIR_API int weir_device_count(void);
 
 /* Waits for everything queued on a GPU, other libraries' work too, or for every CPU stream if

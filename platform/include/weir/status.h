@@ -37,7 +37,7 @@ WEIR_API const char *weir_status_name(weir_status status);
 WEIR_API WEIR_MUST_CHECK __attribute__((format(printf, 2, 3))) weir_status
 weir_fail(weir_status status, const char *format, ...);
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 WEIR_API const char *weir_version(void);
 
 #endif
