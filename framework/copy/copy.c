@@ -6,7 +6,6 @@
 #include "failure/guard.h"
 #include "indexed.h"
 #include "move.h"
-#include "peers.h"
 #include "runs.h"
 #include "threads/team.h"
 #include "validate.h"
@@ -107,17 +106,8 @@ static void uninstall_all(batch *self) {
   while (self->installed > 0) trade_storage(self, --self->installed, false);
 }
 
-/* A pair whose GPUs turn out to have no sound peer access is validated again, and then relayed. */
-static weir_status connect_peers(batch *self, const weir_copy_pair *pair, weir_decision *decision) {
-  if (decision->route != WEIR_ROUTE_PEER) return WEIR_OK;
-  weir_place far = decision->remote == WEIR_SRC ? weir_tensor_place(pair->src) : pair->place;
-  bool reachable;
-  WEIR_TRY(weir_peer_connect(decision->context->stream->place.device, far.device, &reachable));
-  return reachable ? WEIR_OK : weir_copy_validate(pair, &self->call, decision);
-}
-
 static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item) {
-  WEIR_TRY(connect_peers(self, pair, &item->decision));
+  WEIR_TRY(weir_copy_connect(pair, &item->decision));
   const weir_decision *decision = &item->decision;
   const weir_storage *src = &pair->src->storage;
   const weir_stream *stream =

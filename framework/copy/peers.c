@@ -88,8 +88,12 @@ static weir_status grant_and_test(int device, int peer, bool *works) {
 weir_status weir_peer_connect(int device, int peer, bool *reachable) {
   atomic_char *state = &pairs[device][peer];
   if (*state == OFFERED) {
-    WEIR_TRY(grant_and_test(device, peer, reachable));
-    atomic_compare_exchange_strong(state, &(char){OFFERED}, *reachable ? TRUSTED : APART);
+    /* Without memory for the test, the pair stays untested and the next copy tries again. */
+    weir_status status = grant_and_test(device, peer, reachable);
+    if (status == WEIR_OK)
+      atomic_compare_exchange_strong(state, &(char){OFFERED}, *reachable ? TRUSTED : APART);
+    else if (status != WEIR_ERROR_NO_MEMORY)
+      return status;
   }
   *reachable = *state == TRUSTED;
   return WEIR_OK;

@@ -106,3 +106,13 @@ weir_status weir_copy_validate(const weir_copy_pair *pair, weir_copy_call *call,
   call->checked = out->context;
   return choose_route(pair, out);
 }
+
+weir_status weir_copy_connect(const weir_copy_pair *pair, weir_decision *decision) {
+  if (decision->route != WEIR_ROUTE_PEER) return WEIR_OK;
+  const weir_stream *stream = decision->context->stream;
+  weir_place far = decision->remote == WEIR_SRC ? weir_tensor_place(pair->src) : pair->place;
+  bool reachable;
+  WEIR_TRY(weir_peer_connect(stream->place.device, far.device, &reachable));
+  if (!reachable) decision->route = WEIR_ROUTE_RELAY;
+  return stream->capturing ? check_capturable(pair, decision) : WEIR_OK;
+}

@@ -28,4 +28,8 @@ typedef struct weir_copy_call {
 weir_status weir_copy_validate(const weir_copy_pair *pair, weir_copy_call *call,
                                weir_decision *out);
 
+/* Grants the peer access that a valid pair's route needs, or else changes the route to the relay.
+ */
+weir_status weir_copy_connect(const weir_copy_pair *pair, weir_decision *decision);
+
 #endif
