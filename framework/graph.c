@@ -6,6 +6,7 @@
 
 #include "base/trace.h"
 #include "capture.h"
+#include "workspace.h"
 
 struct weir_graph {
   weir_context *context;
@@ -47,11 +48,6 @@ weir_status weir_capture_refuse(const char *what) {
                    what);
 }
 
-weir_status weir_dispatch_check(const weir_context *context) {
-  const weir_stream *stream = context->stream;
-  return stream->capturing && weir_driver_usable() ? WEIR_OK : weir_stream_check(stream);
-}
-
 static weir_status note_accesses(weir_graph *graph, const weir_access *accesses, size_t count) {
   WEIR_TRY(WEIR_ARRAY_RESERVE(&graph->accesses, (int64_t)count));
   for (size_t i = 0; i < count; i++) {
@@ -61,32 +57,16 @@ static weir_status note_accesses(weir_graph *graph, const weir_access *accesses,
   return WEIR_OK;
 }
 
-weir_status weir_dispatch_owner(weir_owner *owner, const weir_context *context,
-                                const weir_buffer *buffer) {
-  return context->stream->capturing ? WEIR_OK : weir_owner_meet(owner, buffer);
-}
-
-/* Outside code launches its graph when it likes, so the work is in order with nothing of weir's. */
-static weir_outcome capture_for_owner(weir_work *work) {
-  weir_outcome outcome = work->body(work, work->state);
-  outcome.status =
-      weir_first_error(outcome.status, weir_captured_scratch_keep(work->stream, work->scratch));
-  return outcome;
-}
-
-weir_outcome weir_dispatch(weir_work *work) {
-  if (work->owner && work->owner->is_capturing) return capture_for_owner(work);
+weir_outcome weir_capture_add(weir_work *work) {
   weir_capture *capture = capture_on(work->stream);
-  if (!capture) return weir_work_run(work);
+  if (!capture) return weir_work_run(work); /* Another thread has just ended it. */
   weir_status status = note_accesses(capture->graph, work->accesses.items, work->accesses.count);
   if (status != WEIR_OK) return weir_refused(status);
   status = work->body(work, work->state).status;
-  for (weir_buffer *scratch = work->scratch, *next; scratch; scratch = next) {
-    next = scratch->next_scratch;
-    weir_access access = {scratch, weir_buffer_range(scratch), .writes = true};
-    if (status == WEIR_OK) status = note_accesses(capture->graph, &access, 1);
-    weir_buffer_release(scratch);
-  }
+  for (weir_buffer *own = work->workspace; own && status == WEIR_OK; own = own->next_workspace)
+    status = note_accesses(capture->graph,
+                           &(weir_access){own, weir_buffer_range(own), .writes = true}, 1);
+  weir_workspaces_release(&work->workspace);
   weir_failure_keep(&capture->failure, status);
   return status == WEIR_OK ? weir_ran(status) : weir_refused(status);
 }

@@ -32,6 +32,11 @@ void weir_buffer_occupy(weir_buffer *buffer, weir_mark until) {
   weir_pending_add(&buffer->pending, (weir_pending_entry){all, until, true, true});
 }
 
+weir_status weir_buffer_await(weir_buffer *buffer, weir_stream *stream) {
+  WEIR_EACH (entry, &buffer->pending) WEIR_TRY(weir_stream_wait_mark(stream, entry->mark));
+  return WEIR_ARRAY_RESERVE(&buffer->pending, 1);
+}
+
 weir_status weir_buffer_enter_outside_work(weir_buffer *buffer, weir_mark end) {
   WEIR_TRY(WEIR_ARRAY_RESERVE(&buffer->pending, buffer->claim_count + 1));
   weir_pending_add(&buffer->pending,

@@ -55,7 +55,7 @@ typedef struct weir_buffer {
   TAILQ_ENTRY(weir_buffer) link;
   union {
     LIST_ENTRY(weir_buffer) cache_link; /* A released block of weir's own has this. */
-    struct weir_buffer *next_scratch;   /* A piece of work's scratch has this. */
+    struct weir_buffer *next_workspace; /* A workspace has this. */
     struct {                            /* Wrapped memory has these. */
       void (*deleter)(void *owner);
       void *owner;
@@ -72,6 +72,10 @@ void weir_buffer_forget_failures(weir_buffer *buffer);
 
 /* Enters a write of all the memory, for which the pending list has room. */
 void weir_buffer_occupy(weir_buffer *buffer, weir_mark until);
+
+/* Makes a stream wait for the work that is pending on a buffer that no other thread has, and makes
+ * room in its pending list for weir_buffer_occupy. */
+weir_status weir_buffer_await(weir_buffer *buffer, weir_stream *stream);
 
 /* Enters outside work that may write any of the buffer until `end`. Needs the library's lock. */
 weir_status weir_buffer_enter_outside_work(weir_buffer *buffer, weir_mark end);

@@ -26,6 +26,7 @@ core_libs += static_library('weir-memory',
   'share/owner.c',
   'share/share.c',
   'staging.c',
+  'workspace.c',
   dependencies: memory_dep,
   kwargs: layer,
 )

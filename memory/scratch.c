@@ -10,7 +10,7 @@
 /* On a full device, less than this isn't worth another try. */
 #define RETRY_BYTES (4 * WEIR_MIB)
 
-enum { MAX_USES = 32 };
+enum { MAX_USES = 128 };
 
 typedef struct weir_scratch_use {
   int64_t bytes;
@@ -36,7 +36,8 @@ static bool is_over(const use *item) {
 /* Takes a use of `bytes`, or if `any_size` the largest that can be had, or returns NULL. A stream
  * may have its own unfinished one again, since the cache gives it the same block, to use in order.
  */
-static use *choose(struct gpu *gpu, const weir_timeline *user, int64_t bytes, bool any_size) {
+static use *choose(struct gpu *gpu, const weir_timeline *user, int64_t bytes, bool any_size,
+                   bool wants_idle) {
   use *own = NULL, *vacant = NULL;
   int64_t left = limit_of(gpu);
   for (use *item = gpu->uses; item < gpu->uses + MAX_USES; item++) {
@@ -51,7 +52,7 @@ static use *choose(struct gpu *gpu, const weir_timeline *user, int64_t bytes, bo
       own = item;
   }
   while (any_size && bytes > left && bytes / 2 >= SMALLEST_BYTES) bytes /= 2;
-  if (vacant && bytes <= left && (!own || own->bytes < bytes)) {
+  if (vacant && bytes <= left && (!own || own->bytes < bytes || wants_idle)) {
     *vacant = (use){.bytes = bytes, .is_taken = true};
     return vacant;
   }
@@ -59,29 +60,27 @@ static use *choose(struct gpu *gpu, const weir_timeline *user, int64_t bytes, bo
   return own;
 }
 
-static use *reserve(weir_stream *stream, int64_t bytes) {
+static use *reserve(weir_stream *stream, int64_t bytes, bool wants_idle) {
   struct gpu *gpu = &gpus[stream->place.device];
   weir_lock();
-  use *found = choose(gpu, stream->timeline, bytes, false);
+  use *found = choose(gpu, stream->timeline, bytes, false, wants_idle);
   for (int i = 0; i < MAX_USES && !found; i++) { /* Some may be over without anyone knowing yet. */
     weir_mark until = gpu->uses[i].until;
     weir_unlock();
     weir_mark_poll(until);
     weir_lock();
   }
-  if (!found) found = choose(gpu, stream->timeline, bytes, true);
+  if (!found) found = choose(gpu, stream->timeline, bytes, true, wants_idle);
   weir_unlock();
   return found;
 }
 
-static weir_buffer *allocate(weir_stream *stream, int64_t bytes) {
+/* The memory may still be busy on `last_user`, which may be NULL. */
+static weir_buffer *allocate(weir_stream *user, const weir_stream *last_user, int64_t bytes) {
   weir_buffer *buffer;
-  while (weir_buffer_try_allocate(stream->place, (size_t)bytes, stream, &buffer) != WEIR_OK)
+  while (weir_buffer_try_allocate(user->place, (size_t)bytes, last_user, &buffer) != WEIR_OK)
     if ((bytes /= 4) < RETRY_BYTES) return NULL;
-  weir_status status = WEIR_ARRAY_RESERVE(&buffer->pending, 1); /* No other thread has it. */
-  WEIR_EACH (entry, &buffer->pending)
-    if (status == WEIR_OK) status = weir_stream_wait_mark(stream, entry->mark);
-  if (status == WEIR_OK) return buffer;
+  if (weir_buffer_await(buffer, user) == WEIR_OK) return buffer;
   weir_buffer_release(buffer);
   return NULL;
 }
@@ -94,11 +93,15 @@ int64_t weir_scratch_size(int device, int64_t bytes, bool is_urgent) {
   return bytes > 0 && size >= SMALLEST_BYTES ? size : 0;
 }
 
-weir_scratch weir_scratch_take(weir_stream *stream, int64_t bytes, bool is_urgent) {
+weir_scratch weir_scratch_take(weir_stream *stream, weir_stream *first_user, int64_t bytes,
+                               bool is_urgent) {
   int64_t size = weir_scratch_size(stream->place.device, bytes, is_urgent);
-  weir_scratch scratch = {NULL, size > 0 ? reserve(stream, size) : NULL};
-  if (scratch.use) scratch.buffer = allocate(stream, scratch.use->bytes);
-  if (scratch.use && !scratch.buffer) weir_scratch_return(scratch, (weir_mark){0});
+  bool wants_idle = first_user != stream;
+  weir_scratch scratch = {NULL, size > 0 ? reserve(stream, size, wants_idle) : NULL};
+  if (!scratch.use) return scratch;
+  bool is_new = !scratch.use->until.timeline;
+  scratch.buffer = allocate(first_user, wants_idle && is_new ? NULL : stream, scratch.use->bytes);
+  if (!scratch.buffer) weir_scratch_return(scratch, (weir_mark){0});
   return scratch;
 }
 

@@ -10,10 +10,12 @@ typedef struct weir_scratch {
   struct weir_scratch_use *use;
 } weir_scratch;
 
-/* Gives up to about `bytes` that work queued on the stream from now on may use. It never waits, and
- * gives less or none at the limit, on a full device, or after a failure. Unless `is_urgent`, it
- * leaves half of the limit to other streams. */
-weir_scratch weir_scratch_take(weir_stream *stream, int64_t bytes, bool is_urgent);
+/* Gives up to about `bytes` for a copy on `stream`, and makes `first_user` wait for its last use.
+ * That is the stream itself, or a helper that runs ahead of it and so gets idle memory if it can.
+ * The call never waits, and gives less or none at the limit, on a full device, or after a failure.
+ * Unless `is_urgent`, it leaves half of the limit to other streams. */
+weir_scratch weir_scratch_take(weir_stream *stream, weir_stream *first_user, int64_t bytes,
+                               bool is_urgent);
 
 /* Gives back a scratch that is in use until a mark of the same stream. */
 void weir_scratch_return(weir_scratch scratch, weir_mark until);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/trace.h"
-#include "capture.h"
+#include "dispatch.h"
 #include "failure/guard.h"
 #include "indexed.h"
 #include "move.h"
@@ -16,14 +16,11 @@
 /* A batch plans this many pairs at a time, so that plans take no memory to speak of. */
 #define WINDOW 1024
 
-/* Up to this size, a copy takes less time than the events that would join another stream to it. */
-#define SMALL_BYTES (256 * WEIR_KIB)
-
 /* What a pair needs until the call ends. */
 typedef struct entry {
   weir_decision decision;
-  /* This is a temporary, or trades places with the storage that `dst` had. It is NULL if the pair
-   * needs neither, as when `dst` had none. */
+  /* If `dst` overlaps `src`, this is the temporary between them. If `dst` needs other storage than
+   * it has, this is first the new storage, and then the old. Otherwise it is NULL. */
   weir_storage *spare;
 } entry;
 
@@ -32,7 +29,8 @@ typedef struct entry {
 typedef struct batch {
   const weir_copy_pair *pairs;
   size_t count;
-  size_t prepared, installed; /* This many pairs have their memory, and have handed it to `dst`. */
+  size_t prepared;  /* This many pairs have the memory that they need. */
+  size_t installed; /* This many have given `dst` its new storage, if it gets any. */
   size_t moves;
   entry *entries;
   weir_storage *spares; /* This points at the next unused one. */
@@ -73,21 +71,16 @@ static weir_status validate_all(batch *self) {
     }
     WEIR_TRY(validate(self, i));
     const weir_view *view = &self->pairs[i].src->storage.view;
-    if (self->bytes <= SMALL_BYTES) self->bytes += weir_view_numel(view) * weir_width(view->dtype);
+    if (self->bytes <= WEIR_SMALL_BYTES)
+      self->bytes += weir_view_numel(view) * weir_width(view->dtype);
   }
   /* A later pair may have revealed a capture that the first can't join. */
   return self->call.owner.is_capturing ? validate(self, 0) : WEIR_OK;
 }
 
-/* Small work on another library's memory runs on that library's stream, if the caller left the
- * choice to weir. */
 static weir_context *context_for(const batch *self, const weir_decision *decision) {
-  weir_context *theirs = self->call.owner.context;
-  if (!theirs || self->call.ctx || self->bytes > SMALL_BYTES) return decision->context;
-  weir_place at = theirs->stream->place;
-  bool is_free =
-      weir_place_equal(decision->context->stream->place, at) && !weir_context_is_chosen(at.device);
-  return is_free ? theirs : decision->context;
+  if (self->call.ctx) return decision->context;
+  return weir_dispatch_context(&self->call.owner, decision->context, self->bytes);
 }
 
 /* Hands a pair's new storage to `dst`, or takes it back. */
@@ -120,7 +113,8 @@ static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item)
                                item->spare ? item->spare : &pair->dst->storage);
 }
 
-/* Allocates all that the batch needs. Each pair sees the storage that those before it will give. */
+/* Allocates all that the batch needs before anything is written. A pair may use a tensor that an
+ * earlier one gives new storage, so this rehearses those changes in order, and then undoes them. */
 static weir_status prepare_all(batch *self) {
   for (size_t i = 0; i < self->count; i++) {
     const weir_copy_pair *pair = &self->pairs[i];

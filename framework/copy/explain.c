@@ -57,7 +57,7 @@ weir_status weir_tensor_copy_explain(const weir_tensor *dst, const weir_tensor *
         weir_move_work(decision.context->stream, pieces.items, accesses, (size_t)pieces.count);
     work.accesses.count = 2;
     result.route = route_names[plan.route];
-    if (work.can_overlap && !work.stream->capturing)
+    if (work.can_defer_outside_wait && !work.stream->capturing)
       result.scratch_bytes =
           weir_scratch_size(work.stream->place.device,
                             weir_plan_scratch(pieces.items, (size_t)pieces.count, false), false);

@@ -2,8 +2,10 @@
  * them alive, and a GPU needs its own copy. Any route can then cut and move those loops. */
 #include "indexed.h"
 
-#include "capture.h"
+#include "dispatch.h"
 #include "move.h"
+#include "rounds.h"
+#include "workspace.h"
 
 /* Plans the upload of a side's shifts, all but its destination. Returns false if
  * the side is plain. */
@@ -50,13 +52,11 @@ static weir_status list_tables(upload *self, weir_plan *plans, size_t count) {
 
 static weir_status send_tables(upload *self, weir_work *work) {
   weir_plan *plans = work->state;
-  size_t count = weir_work_plans(work);
+  size_t count = weir_plan_count(work);
   WEIR_TRY(list_tables(self, plans, count));
   if (self->bytes == 0) return WEIR_OK;
   void *memory;
-  weir_work there = {.stream = self->stream, .owner = work->owner, .scratch = work->scratch};
-  WEIR_TRY(weir_work_scratch(&there, (size_t)self->bytes, &memory));
-  work->scratch = there.scratch;
+  WEIR_TRY(weir_workspace_take(work, self->stream, (size_t)self->bytes, &memory));
   for (weir_plan *plan = plans; plan < plans + count; plan++)
     for (int side = self->first_side; side <= self->last_side; side++)
       plan->loop.shifts[side].to_gpu += (intptr_t)memory;
@@ -65,7 +65,8 @@ static weir_status send_tables(upload *self, weir_work *work) {
     table->loop.data[WEIR_DST] = next;
     next += weir_piece_bytes(table);
   }
-  there = weir_move_work(self->stream, self->tables.items, NULL, (size_t)self->tables.count);
+  weir_work there =
+      weir_move_work(self->stream, self->tables.items, NULL, (size_t)self->tables.count);
   return there.body(&there, there.state).status;
 }
 
@@ -90,13 +91,18 @@ static weir_status upload_all(weir_work *work, weir_stream *streams[2]) {
   if (!work->claim) { /* A graph keeps the work's memory, so the shifts go there once, right now. */
     WEIR_TRY(weir_stream_helper(work->stream, work->stream->place.device, &streams[0]));
     WEIR_TRY(upload_shifts(work, streams[0], WEIR_DST, WEIR_SRC));
-    return work->scratch ? finish(streams[0]) : WEIR_OK;
+    return work->workspace ? finish(streams[0]) : WEIR_OK;
   }
-  streams[0] = work->stream;
-  if (!weir_route_is_staged(plans->route))
-    return upload_shifts(work, work->stream, WEIR_DST, WEIR_SRC);
+  WEIR_TRY(weir_rounds_first_stream(work, &streams[0]));
   int near = weir_plan_near(plans), far = plans->remote;
-  WEIR_TRY(upload_shifts(work, work->stream, near, near));
+  WEIR_TRY(weir_route_is_staged(plans->route)
+               ? upload_shifts(work, streams[0], near, near)
+               : upload_shifts(work, streams[0], WEIR_DST, WEIR_SRC));
+  if (streams[0] != work->stream) {
+    weir_mark uploaded;
+    WEIR_TRY(weir_stream_mark(streams[0], &uploaded));
+    WEIR_TRY(weir_stream_wait_mark(work->stream, uploaded));
+  }
   if (plans->route != WEIR_ROUTE_RELAY) return WEIR_OK;
   WEIR_TRY(weir_stream_helper(work->stream, work->accesses.items[far].buffer->place.device,
                               &streams[1]));
@@ -107,16 +113,13 @@ static weir_outcome move_with_shifts(weir_work *work, void *plans) {
   weir_stream *streams[2] = {NULL, NULL};
   weir_outcome outcome = weir_refused(upload_all(work, streams));
   if (outcome.status == WEIR_OK)
-    outcome = weir_move_work(work->stream, plans, NULL, weir_work_plans(work)).body(work, plans);
-  if (outcome.status == WEIR_OK || !work->scratch) return outcome;
+    outcome = weir_move_work(work->stream, plans, NULL, weir_plan_count(work)).body(work, plans);
+  if (outcome.status == WEIR_OK || !work->workspace) return outcome;
   /* Work that failed may have no end that covers the uploads, and a refusal releases nothing. */
   weir_failure failure = {WEIR_OK, ""};
   weir_failure_keep(&failure, outcome.status);
   for (int i = 0; i < 2 && streams[i]; i++) weir_ignore(finish(streams[i]));
-  for (weir_buffer *next; outcome.effect == WEIR_REFUSED && work->scratch; work->scratch = next) {
-    next = work->scratch->next_scratch;
-    weir_buffer_release(work->scratch);
-  }
+  if (outcome.effect == WEIR_REFUSED) weir_workspaces_release(&work->workspace);
   outcome.status = weir_failure_raise(&failure);
   return outcome;
 }
@@ -142,7 +145,7 @@ weir_outcome weir_indexed_dispatch(weir_work *work, const weir_indices *const *i
   if (plain == work->accesses.count) return weir_dispatch(work);
 
   weir_plan_list plans;
-  weir_status status = weir_indexed_split(work->state, weir_work_plans(work), &plans);
+  weir_status status = weir_indexed_split(work->state, weir_plan_count(work), &plans);
   if (status != WEIR_OK) return weir_refused(status);
   weir_work split = weir_move_work(work->stream, plans.items, NULL, (size_t)plans.count);
   split.accesses = work->accesses;

@@ -4,11 +4,12 @@
 #include "rounds.h"
 #include "threads/team.h"
 
-/* Pieces of up to this many bytes share a kernel. Across a link it stands in for their transfers.
- * A step puts up with a slower kernel for more, since the link hides it. */
+/* Pieces of up to this many bytes are listed, and share one kernel. Larger ones do better with a
+ * transfer or a kernel of their own. A pass lists more, since beside a model each kernel waits its
+ * turn, and the link hides the list kernel's lower speed. */
 #define LINK_LIST_BYTES (256 * WEIR_KIB)
 #define DEVICE_LIST_BYTES WEIR_MIB
-#define STEP_LIST_BYTES (8 * WEIR_MIB)
+#define PASS_LIST_BYTES (8 * WEIR_MIB)
 
 /* A leg takes each piece between its two operands, or between one of them and the packed chunk. */
 typedef struct leg {
@@ -34,8 +35,9 @@ static weir_status queue_alone(const leg *self, const weir_loop *loop, weir_engi
   return weir_driver.copy(self->target.device, self->target.stream, &dma);
 }
 
-/* Gives the next piece that belongs in a list, and queues the others that it passes. A long kernel
- * across the link goes in a list too, since that takes few multiprocessors. */
+/* weir_cuda_copy_many calls this for each entry of its list. Pieces that don't belong in the list
+ * are queued alone on the way. A large piece that a kernel must carry across the link is listed as
+ * well, because the list kernel can be held to a few multiprocessors. */
 static bool next_listed(void *state, weir_loop *loop) {
   leg *self = state;
   while (self->piece < self->end && self->status == WEIR_OK) {
@@ -75,13 +77,13 @@ weir_status weir_move_slot(weir_stream *stream, const weir_chunk *chunk, int rep
                          .list_bytes = may_gather ? LINK_LIST_BYTES : 0});
 }
 
-weir_status weir_move_step(weir_stream *stream, const weir_chunk *chunk, char *scratch) {
+weir_status weir_move_pass(weir_stream *stream, const weir_chunk *chunk, char *scratch) {
   const weir_plan *pieces = weir_chunk_pieces(chunk);
   return queue_leg(stream, pieces, chunk->count,
                    (leg){.replaced = pieces->remote,
                          .packed = scratch,
                          .remote = -1,
-                         .list_bytes = STEP_LIST_BYTES});
+                         .list_bytes = PASS_LIST_BYTES});
 }
 
 weir_status weir_move_join(weir_stream *stream, weir_mark mark) {
@@ -95,7 +97,7 @@ static weir_outcome move_among_gpus(weir_work *work, void *plans) {
   leg whole = {.replaced = -1,
                .remote = remote,
                .list_bytes = remote < 0 ? DEVICE_LIST_BYTES : LINK_LIST_BYTES};
-  return weir_ran(queue_leg(work->stream, plans, weir_work_plans(work), whole));
+  return weir_ran(queue_leg(work->stream, plans, weir_plan_count(work), whole));
 }
 
 static weir_status cross_pinned(weir_stream *stream, const weir_round *round) {
@@ -110,7 +112,7 @@ static weir_status cross_pinned(weir_stream *stream, const weir_round *round) {
 
 static weir_outcome move_pinned(weir_work *work, void *plans) {
   weir_rounds rounds;
-  weir_status status = weir_rounds_begin(&rounds, work, plans, weir_work_plans(work));
+  weir_status status = weir_rounds_begin(&rounds, work, plans, weir_plan_count(work));
   if (status != WEIR_OK) return weir_refused(status);
   for (int i = 0; i < rounds.list.count && status == WEIR_OK; i++) {
     status = weir_rounds_enter(&rounds, i);
@@ -134,7 +136,7 @@ static int64_t host_bytes(const weir_plan *plans, size_t count) {
 
 /* Small copies are shared out whole, and a large one spreads over the threads by itself. */
 static weir_outcome move_on_host(weir_work *work, void *plans) {
-  size_t count = weir_work_plans(work);
+  size_t count = weir_plan_count(work);
   weir_team team;
   int threads = weir_team_begin(&team, count > 1 ? host_bytes(plans, count) : 0, WEIR_COPY_THREADS);
   weir_team_share(&team, threads, (int64_t)count, copy_plans, plans);
@@ -157,12 +159,12 @@ weir_work weir_move_work(weir_stream *stream, weir_plan *plans, weir_access *acc
   case WEIR_ROUTE_PINNED_UP:
   case WEIR_ROUTE_PINNED_DOWN:
     work.body = move_pinned;
-    work.can_overlap = bytes > WEIR_BRIEF_BYTES;
+    work.can_defer_outside_wait = bytes > WEIR_BRIEF_BYTES;
     break;
   case WEIR_ROUTE_STAGED_UP:
   case WEIR_ROUTE_STAGED_DOWN:
     work.body = bytes > WEIR_BRIEF_BYTES ? weir_move_staged : weir_move_small;
-    work.can_overlap = bytes > WEIR_BRIEF_BYTES;
+    work.can_defer_outside_wait = bytes > WEIR_BRIEF_BYTES;
     break;
   case WEIR_ROUTE_RELAY: work.body = weir_move_relayed; break;
   default: break;

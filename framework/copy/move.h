@@ -11,7 +11,7 @@ weir_work weir_move_work(weir_stream *stream, weir_plan *plans, weir_access *acc
                          size_t count);
 
 /* The state of that work is its plans, and this gives their number. */
-static inline size_t weir_work_plans(const weir_work *work) {
+static inline size_t weir_plan_count(const weir_work *work) {
   return work->state_size / sizeof(weir_plan);
 }
 
@@ -26,7 +26,7 @@ weir_status weir_move_slot(weir_stream *stream, const weir_chunk *chunk, int rep
                            bool may_gather);
 
 /* Queues the leg of a chunk between the scratch and the GPU's tensors. */
-weir_status weir_move_step(weir_stream *stream, const weir_chunk *chunk, char *scratch);
+weir_status weir_move_pass(weir_stream *stream, const weir_chunk *chunk, char *scratch);
 
 /* Makes a stream wait for a helper stream's mark. If it can't, the host waits in its place. */
 weir_status weir_move_join(weir_stream *stream, weir_mark mark);

@@ -1,7 +1,7 @@
 /* Checks one pair of a copy, and decides its destination, its context and its route. */
 #include "validate.h"
 
-#include "capture.h"
+#include "dispatch.h"
 #include "peers.h"
 
 /* Says why `dst` can't be given new storage, or returns NULL if it can. */

@@ -5,9 +5,10 @@
 
 #include "base/trace.h"
 #include "blas/blas.h"
-#include "capture.h"
+#include "dispatch.h"
 #include "needs.h"
 #include "tensor/tensor.h"
+#include "workspace.h"
 
 enum { NAME_SIZE = 64 };
 
@@ -118,7 +119,8 @@ static weir_status check_operand(const weir_op *op, const weir_tensor *const *te
 static weir_status check(const weir_op *op, const weir_tensor *const *tensors, weir_context **ctx,
                          weir_owner *owner) {
   int inputs = op->input_count, count = inputs + op->output_count;
-  if (!*ctx) {
+  bool is_named = *ctx != NULL;
+  if (!is_named) {
     const weir_tensor *first = count == 0 ? NULL : tensors[op->output_count ? inputs : 0];
     WEIR_TRY(weir_context_current(weir_tensor_place(first), ctx));
   }
@@ -129,8 +131,14 @@ static weir_status check(const weir_op *op, const weir_tensor *const *tensors, w
       return WEIR_FAIL(status, "op \"%s\", %s %d: %s", op->name, i < inputs ? "input" : "output",
                        i < inputs ? i : i - inputs, weir_last_error());
   }
-  for (int i = 0; i < count; i++)
-    WEIR_TRY(weir_dispatch_owner(owner, *ctx, tensors[i]->storage.buffer));
+  int64_t bytes = 0;
+  for (int i = 0; i < count; i++) {
+    const weir_storage *storage = &tensors[i]->storage;
+    WEIR_TRY(weir_dispatch_owner(owner, *ctx, storage->buffer));
+    if (bytes <= WEIR_SMALL_BYTES)
+      bytes += weir_view_numel(&storage->view) * weir_width(storage->view.dtype);
+  }
+  if (!is_named) *ctx = weir_dispatch_context(owner, *ctx, bytes);
   for (int i = 0; i < count && owner->is_capturing; i++)
     WEIR_TRY(weir_owner_check_capture(owner, tensors[i]->storage.buffer));
   if (owner->is_capturing) *ctx = owner->context;
@@ -189,7 +197,7 @@ static weir_status check_running(const weir_op_call *call, void **out) {
 weir_status weir_op_scratch(const weir_op_call *call, size_t bytes, void **out) {
   WEIR_TRY(check_running(call, out));
   WEIR_REQUIRE(bytes <= WEIR_MAX_ELEMENTS, "%zu bytes of scratch memory overflow 2^56", bytes);
-  return weir_work_scratch(running.work, bytes, out);
+  return weir_workspace_take(running.work, running.work->stream, bytes, out);
 }
 
 weir_status weir_op_cublas(const weir_op_call *call, void **out) {

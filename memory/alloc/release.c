@@ -3,6 +3,7 @@
 #include "blocks.h"
 #include "heap.h"
 #include "share/share.h"
+#include "workspace.h"
 
 /* These wrapped buffers are idle, and wait for a thread that may run their deleters. */
 static weir_buffer_list deletable = TAILQ_HEAD_INITIALIZER(deletable);
@@ -189,13 +190,13 @@ static void run_deleters(void *turns) {
 
 void weir_buffers_collect(void) {
   if (weir_kernel_stream) return;
-  weir_captured_scratch_collect();
+  weir_workspaces_collect();
   if (deleters_due > 0) weir_call_out(run_deleters, &(int){WEIR_POLL_TURNS});
 }
 
 void weir_buffers_collect_after(weir_timeline *timeline) {
   if (weir_kernel_stream) return;
-  weir_captured_scratch_collect();
+  weir_workspaces_collect();
   weir_lock();
   if (timeline) weir_parked_prefer(timeline);
   weir_unlock();

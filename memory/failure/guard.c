@@ -18,10 +18,11 @@ static weir_outcome run_body(weir_work *work, weir_status inputs) {
   return work->body(work, work->state);
 }
 
-/* Damages or heals the outputs, and leaves any failure for the stream's next synchronize. */
+/* Damages or heals the outputs, and leaves any failure for the stream's next synchronize, unless
+ * the caller ran the body itself and so has seen it. */
 static weir_status settle(const weir_work *work, weir_status status) {
   status = weir_damage_apply(work->accesses.items, work->accesses.count, status);
-  if (work->stream) weir_timeline_note(work->stream->timeline, status);
+  if (work->stream && !work->stays_on_caller) weir_timeline_note(work->stream->timeline, status);
   return status;
 }
 
@@ -39,7 +40,7 @@ weir_outcome weir_guard_run(weir_work *work) {
   outcome.status = weir_first_error(outcome.status, weir_losses_pass_on(work, outcome.end));
   bool launch_failed = on_gpu && outcome.status != WEIR_OK && inputs == WEIR_OK;
   outcome.status = settle(work, outcome.status);
-  if (!launch_failed && !work->claim->is_seen) outcome.status = WEIR_OK;
+  if (!launch_failed && !work->claim->returns_failure) outcome.status = WEIR_OK;
   return outcome;
 }
 

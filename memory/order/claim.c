@@ -55,9 +55,9 @@ static weir_status claim(weir_work *work, weir_access *access) {
   WEIR_TRY(weir_losses_find_sources(work, access));
   WEIR_TRY(weir_outside_find(work, access));
   if (is_host_part(work, access))
-    work->claim->is_seen = true;
+    work->claim->returns_failure = true;
   else if (weir_outside_host_shares(access))
-    work->claim->must_finish = work->claim->is_seen = true;
+    work->claim->must_finish = work->claim->returns_failure = true;
   /* Entering the work must not fail once the body has run, so each claim has room for its entry. */
   WEIR_TRY(WEIR_ARRAY_RESERVE(&buffer->pending, buffer->claim_count + 1));
   LIST_INSERT_HEAD(&buffer->claims, access, link);
@@ -95,8 +95,8 @@ void weir_work_unclaim(weir_work *work, const weir_mark *end) {
                                 weir_access_overwrites(access) && weir_work_changes_data(work)};
     if (weir_pending_add(&access->buffer->pending, entry)) long_list = &access->buffer->pending;
   }
-  for (weir_buffer *scratch = work->scratch; scratch && end; scratch = scratch->next_scratch)
-    weir_buffer_occupy(scratch, *end);
+  for (weir_buffer *buffer = work->workspace; buffer && end; buffer = buffer->next_workspace)
+    weir_buffer_occupy(buffer, *end);
   if (sleepers > 0) weir_wake_all();
   weir_unlock();
   if (!LIST_EMPTY(&ended)) weir_shares_free(&ended);

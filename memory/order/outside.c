@@ -66,7 +66,7 @@ weir_status weir_outside_find(weir_work *work, const weir_access *access) {
     if (share->count == 0 && !weir_exports_may_linger(buffer)) continue;
     WEIR_TRY(add_share(work->claim, share, buffer->place));
     work->claim->shares_pinned |= !weir_is_gpu(buffer->place);
-    work->claim->is_seen |= share->count > 0 && access->writes;
+    work->claim->returns_failure |= share->count > 0 && access->writes;
   }
   return WEIR_OK;
 }
@@ -155,7 +155,7 @@ weir_status weir_outside_begin(weir_work *work) {
   weir_claim *claim = work->claim;
   WEIR_TRY(find_streams(work));
   bool is_idle = true;
-  if (work->can_overlap && !claim->shares_pinned)
+  if (work->can_defer_outside_wait && !claim->shares_pinned)
     WEIR_EACH (party, &claim->parties)
       if (is_idle && party->stream && party->stream != work->stream &&
           party->kind != WEIR_PARTY_FENCE)

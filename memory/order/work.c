@@ -4,21 +4,14 @@
 
 #include "failure/guard.h"
 #include "outside.h"
+#include "workspace.h"
 
-/* Makes `stream`, or the host if it is NULL, wait until no conflicting work is running. */
-static weir_status wait_for_conflicts(const weir_work *work, weir_stream *stream) {
+weir_status weir_work_await_conflicts(const weir_work *work, weir_stream *stream) {
   WEIR_EACH (mark, &work->claim->waits) {
     weir_status status = stream ? weir_stream_wait_mark(stream, *mark) : weir_mark_wait(*mark);
     if (status != WEIR_OK && weir_mark_progress(*mark) == WEIR_PENDING) return status;
   }
   return WEIR_OK;
-}
-
-static void release_scratch(weir_work *work) {
-  for (weir_buffer *next; work->scratch; work->scratch = next) {
-    next = work->scratch->next_scratch;
-    weir_buffer_release(work->scratch);
-  }
 }
 
 static weir_outcome refuse(weir_work *work, weir_status status) {
@@ -27,27 +20,27 @@ static weir_outcome refuse(weir_work *work, weir_status status) {
 }
 
 static weir_outcome run_on_gpu(weir_work *work) {
-  weir_status status = wait_for_conflicts(work, work->stream);
+  weir_status status = weir_work_await_conflicts(work, work->stream);
   if (status != WEIR_OK) return refuse(work, status);
 
   weir_outcome outcome = weir_guard_run(work);
   if (outcome.effect == WEIR_REFUSED) return refuse(work, outcome.status);
   weir_outside_hold_until(work, outcome.released.timeline ? outcome.released : outcome.end);
   weir_work_unclaim(work, &outcome.end);
-  release_scratch(work);
+  weir_workspaces_release(&work->workspace);
   if (work->claim->must_finish) outcome.status = weir_guard_await(work, outcome);
   return outcome;
 }
 
 static weir_outcome run_here(weir_work *work) {
-  weir_status status = wait_for_conflicts(work, NULL);
+  weir_status status = weir_work_await_conflicts(work, NULL);
   if (status == WEIR_OK && work->stream)
     status = weir_mark_wait(weir_timeline_end(work->stream->timeline));
   if (status != WEIR_OK) return refuse(work, status);
 
   weir_outcome outcome = weir_guard_run(work);
   if (outcome.effect == WEIR_REFUSED) return refuse(work, outcome.status);
-  release_scratch(work);
+  weir_workspaces_release(&work->workspace);
   weir_work_unclaim(work, &(weir_mark){0});
   return outcome;
 }
@@ -62,9 +55,9 @@ typedef struct queued_work {
 
 static void run_queued(weir_task *task) {
   weir_work *work = &((queued_work *)task)->work;
-  weir_ignore(wait_for_conflicts(work, NULL)); /* This can fail only inside a kernel. */
+  weir_ignore(weir_work_await_conflicts(work, NULL)); /* This can fail only inside a kernel. */
   weir_guard_run_queued(work);
-  release_scratch(work);
+  weir_workspaces_release(&work->workspace);
   weir_context_release(work->context);
   weir_stream_release(work->stream);
   free(task);
@@ -126,7 +119,7 @@ weir_outcome weir_work_run(weir_work *work) {
   WEIR_ARRAY_INIT(&claim.parties);
   claim.shares_pinned = claim.settles = claim.outside_is_deferred = claim.has_met_outside =
       claim.must_finish = false;
-  claim.is_seen = !work->stream || work->stays_on_caller;
+  claim.returns_failure = !work->stream || work->stays_on_caller;
   work->claim = &claim;
   weir_status status = weir_work_claim(work);
   weir_outcome outcome = status == WEIR_OK ? run_claimed(work) : weir_refused(status);
@@ -136,27 +129,4 @@ weir_outcome weir_work_run(weir_work *work) {
   WEIR_ARRAY_FREE(&claim.sources);
   WEIR_ARRAY_FREE(&claim.parties);
   return outcome;
-}
-
-weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out) {
-  weir_stream *stream = work->stream;
-  weir_buffer *buffer;
-  /* No one waits for the memory of outside code's graph, so that must be idle. */
-  bool is_foreign_capture = work->owner && work->owner->is_capturing;
-  WEIR_TRY(weir_buffer_allocate(stream->place, bytes < 256 ? 256 : bytes,
-                                is_foreign_capture ? NULL : stream, &buffer));
-  weir_status status =
-      WEIR_ARRAY_RESERVE(&buffer->pending, 1); /* No other thread has the buffer. */
-  /* In a capture the graph takes the buffer over, and each replay does the waiting. */
-  WEIR_EACH (entry, &buffer->pending)
-    if (status == WEIR_OK && !stream->capturing)
-      status = weir_stream_wait_mark(stream, entry->mark);
-  if (status != WEIR_OK) {
-    weir_buffer_release(buffer);
-    return status;
-  }
-  buffer->next_scratch = work->scratch;
-  work->scratch = buffer;
-  *out = buffer->data;
-  return WEIR_OK;
 }

@@ -53,12 +53,13 @@ struct weir_work {
   weir_context *context; /* If this is set, it is kept alive for the body. */
   bool brief;            /* It takes less time than waking a CPU stream's thread. */
   bool stays_on_caller;  /* The call runs the body even on a CPU stream, and returns its failure. */
-  bool can_overlap; /* The body can wait for outside code itself. See weir_outside_is_deferred. */
-  const weir_owner
-      *owner; /* If this is set, the call has already asked one library for its stream. */
+  /* The body can wait for outside code itself. See weir_outside_is_deferred. */
+  bool can_defer_outside_wait;
+  /* If this is set, the call has already asked one library for its stream. */
+  const weir_owner *owner;
 
   struct weir_claim *claim; /* This is set while the work runs. */
-  weir_buffer *scratch;     /* This lists what weir_work_scratch gave the body. */
+  weir_buffer *workspace;   /* This lists the workspaces that the body has taken. */
 };
 
 /* A party is outside code whose GPU work must be kept in order with a piece of work. */
@@ -84,7 +85,9 @@ typedef struct weir_claim {
   bool settles;       /* Some party is there only for exports that have ended. */
   bool outside_is_deferred, has_met_outside;
   bool must_finish; /* Outside code can touch its host memory, so the call waits for the result. */
-  bool is_seen;     /* The caller or outside code gets its result without asking weir again. */
+  /* The caller or outside code gets the result without asking weir again, so a failure can't be
+   * left for a later call to report. */
+  bool returns_failure;
 } weir_claim;
 
 static inline bool weir_work_changes_data(const weir_work *work) {
@@ -97,8 +100,8 @@ weir_outcome weir_work_run(weir_work *work);
 /* Tells whether weir_work_run would keep the caller until the host's part of the work is done. */
 bool weir_work_blocks(const weir_work *work);
 
-/* Gives the body memory at its stream's place that lasts as long as the work. */
-weir_status weir_work_scratch(weir_work *work, size_t bytes, void **out);
+/* Makes `stream`, or the host if it is NULL, wait for the work that conflicts with this work. */
+weir_status weir_work_await_conflicts(const weir_work *work, weir_stream *stream);
 
 /* These are steps 1 and 4. Work that was refused passes NULL for `end`, and enters nothing. */
 weir_status weir_work_claim(weir_work *work);

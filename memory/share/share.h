@@ -90,8 +90,4 @@ weir_status weir_owner_meet(weir_owner *owner, const weir_buffer *buffer);
  */
 weir_status weir_owner_check_capture(const weir_owner *owner, const weir_buffer *buffer);
 
-/* Keeps a list of scratch buffers for as long as the graph that outside code is capturing. */
-weir_status weir_captured_scratch_keep(const weir_stream *stream, weir_buffer *scratch);
-void weir_captured_scratch_collect(void);
-
 #endif

@@ -171,15 +171,21 @@ weir_status weir_event_elapsed(weir_event *start, weir_event *end, double *milli
   return WEIR_OK;
 }
 
-weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event) {
-  WEIR_NOT_NULL(stream);
-  WEIR_TRY(check(event));
-  WEIR_TRY(weir_stream_check(stream));
+static weir_status wait_on(weir_stream *stream, weir_event *event) {
   if (!(event->flags & WEIR_EVENT_INTERPROCESS))
     return weir_stream_wait_mark(stream, last_mark(event));
   /* Another process may have made the last record, which no mark of ours knows. */
   if (stream->kind == WEIR_STREAM_CPU) return weir_event_finish(event);
   return weir_driver.stream_wait(stream->place.device, stream->handle, event->handle);
+}
+
+weir_status weir_stream_wait_event(weir_stream *stream, weir_event *event) {
+  WEIR_NOT_NULL(stream);
+  WEIR_TRY(check(event));
+  WEIR_TRY(weir_stream_check(stream));
+  weir_status status = wait_on(stream, event);
+  stream->orders++;
+  return status;
 }
 
 weir_status weir_event_export(weir_event *event, weir_event_handle *out) {

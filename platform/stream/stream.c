@@ -57,6 +57,17 @@ weir_status weir_stream_helper(weir_stream *stream, int device, weir_stream **ou
   return WEIR_OK;
 }
 
+weir_status weir_stream_lead(weir_stream *stream, weir_stream *helper) {
+  unsigned orders = stream->orders;
+  bool is_private = stream->kind == WEIR_STREAM_OWNED && !stream->lent;
+  if (is_private && orders == stream->orders_followed) return WEIR_OK;
+  weir_mark end;
+  WEIR_TRY(weir_stream_mark(stream, &end));
+  WEIR_TRY(weir_stream_wait_mark(helper, end));
+  stream->orders_followed = orders;
+  return WEIR_OK;
+}
+
 weir_stream *weir_stream_retain(weir_stream *stream) {
   if (stream) stream->references++;
   return stream;
@@ -95,7 +106,10 @@ weir_status weir_stream_begin_launch(weir_stream *stream) {
   return WEIR_OK;
 }
 
-void weir_stream_end_launch(weir_stream *stream) { pthread_mutex_unlock(&stream->launching); }
+void weir_stream_end_launch(weir_stream *stream) {
+  stream->orders++;
+  pthread_mutex_unlock(&stream->launching);
+}
 
 weir_status weir_stream_check(const weir_stream *stream) {
   if (stream->timeline->generation != weir_generation)
@@ -198,5 +212,7 @@ weir_status weir_stream_wait_stream(weir_stream *stream, weir_stream *other) {
   WEIR_TRY(weir_stream_check(other));
   weir_mark mark;
   WEIR_TRY(weir_stream_mark(other, &mark));
-  return weir_stream_wait_mark(stream, mark);
+  weir_status status = weir_stream_wait_mark(stream, mark);
+  stream->orders++;
+  return status;
 }

@@ -24,6 +24,8 @@ struct weir_stream {
   atomic_bool lent;      /* Outside code has the handle, and so could begin a capture on it. */
   atomic_bool capturing; /* weir_graph_begin has begun a capture on it. */
   _Atomic(weir_stream *) helpers[WEIR_MAX_DEVICES];
+  /* The first counts launches and the program's own waits. The helper has waited for the second. */
+  atomic_uint orders, orders_followed;
   pthread_mutex_t launching; /* This is held while an op's kernel runs. */
 };
 
@@ -51,6 +53,10 @@ bool weir_context_is_chosen(int device);
 /* Lends a stream on `device` that does work for this stream, and lives as long as it does. It has a
  * high priority, since this stream waits for it. */
 weir_status weir_stream_helper(weir_stream *stream, int device, weir_stream **out);
+
+/* Makes the stream's helper wait for what only the order of the stream protects: kernels, replays,
+ * the waits that the program asked for, and outside code's own work. It may pass weir's copies. */
+weir_status weir_stream_lead(weir_stream *stream, weir_stream *helper);
 
 /* Fails unless work can be queued and waited for, which it can't after a fork or in a capture. */
 weir_status weir_stream_check(const weir_stream *stream);

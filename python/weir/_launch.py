@@ -12,18 +12,19 @@ from typing import Any
 
 
 @functools.lru_cache(maxsize=256)
-def torch_stream(device: int, handle: int) -> tuple[Any, Any]:
-    """The module that sets PyTorch's stream, or None if it has no GPU, and that stream."""
+def torch_stream(device: int, handle: int) -> tuple[Any, tuple[int, ...]]:
+    """PyTorch's core, or None if it has no GPU, and the numbers by which that knows the stream."""
     torch = importlib.import_module("torch")
     if not torch.cuda.is_available():
-        return None, None
+        return None, ()
+    torch.cuda.init()
     is_default = handle <= 1  # CUDA has two names for the legacy default stream.
     stream = (
         torch.cuda.default_stream(device)
         if is_default
         else torch.cuda.ExternalStream(handle, device)
     )
-    return getattr(torch, "accelerator", torch.cuda), stream
+    return torch._C, (stream.stream_id, stream.device_index, stream.device_type)
 
 
 @functools.lru_cache(maxsize=256)
@@ -36,12 +37,12 @@ def cupy_stream(device: int, handle: int) -> Any:
 
 def call_on_gpu(function: Callable[[Any], object], call: Any, device: int, handle: int) -> None:
     modules = sys.modules
-    streams = None
+    core = None
     if "torch" in modules or "triton" in modules:
-        streams, stream = torch_stream(device, handle)
-    if streams:
-        previous = streams.current_stream(device)
-        streams.set_stream(stream)
+        core, stream = torch_stream(device, handle)
+    if core:  # torch.cuda.stream makes these calls too, but takes as long as a launch.
+        previous = core._cuda_getCurrentStream(device)
+        core._cuda_setStream(*stream)
     try:
         if "cupy" in modules:
             with cupy_stream(device, handle):
@@ -49,5 +50,5 @@ def call_on_gpu(function: Callable[[Any], object], call: Any, device: int, handl
         else:
             function(call)
     finally:
-        if streams:
-            streams.set_stream(previous)
+        if core:
+            core._cuda_setStream(*previous)

@@ -2,9 +2,9 @@
  * race. */
 #include "check.h"
 #include "failure/losses.h"
-#include "order/work.h"
 #include "sim.h"
 #include "staging.h"
+#include "workspace.h"
 
 TestSuite(bookkeeping, .timeout = TIMEOUT);
 
@@ -82,8 +82,8 @@ Test(bookkeeping, scratch_has_room_for_its_mark_in_a_full_pending_list) {
         (weir_pending_entry){weir_buffer_range(buffer), mark, .writes = false};
   weir_buffer_release(buffer);
   weir_work work = {.stream = ctx->stream};
-  OK(weir_work_scratch(&work, KIB, &(void *){NULL}));
-  CHECK(work.scratch == buffer && list->count < list->capacity);
+  OK(weir_workspace_take(&work, work.stream, KIB, &(void *){NULL}));
+  CHECK(work.workspace == buffer && list->count < list->capacity);
   weir_buffer_release(buffer);
   hold_release(held);
   weir_context_release(ctx);

@@ -83,6 +83,7 @@ TestOnGpu(current_stream, a_batch_asks_once_and_small_work_runs_on_that_stream) 
   questions = 0;
   OK(weir_tensor_copy_many(pairs, PAIRS, NULL));
   CHECK(questions == 1);
+  OK(weir_relu(pairs[0].dst, pairs[0].dst, NULL)); /* Bytes are never negative, so they stay. */
   for (int i = 0; i < PAIRS; i++) {
     CHECK_PATTERN(pairs[i].dst, (uint64_t)i, NULL);
     RELEASE(pairs[i].dst, (weir_tensor *)pairs[i].src);

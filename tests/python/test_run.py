@@ -63,6 +63,7 @@ def test_an_exception_reaches_the_caller_and_marks_the_outputs(device):
         weir.run(lambda call: pytest.fail("it ran on a failed input"), [out], ctx=ctx)
     weir.fill(out, 3, ctx)
     assert out.item(ctx) == 3
+    ctx.synchronize()  # The caller has had the exception, so it is not raised again.
 
 
 @pytest.mark.parametrize(

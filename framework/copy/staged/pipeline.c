@@ -230,7 +230,7 @@ static weir_host survey_host(const weir_plan *plans, size_t count) {
 }
 
 weir_outcome weir_move_staged(weir_work *work, void *plans) {
-  size_t count = weir_work_plans(work);
+  size_t count = weir_plan_count(work);
   pipeline self;
   memset(&self, 0, offsetof(pipeline, ring)); /* The ring is large, and is left unset. */
   weir_status status = weir_rounds_begin(&self.rounds, work, plans, count);

@@ -28,7 +28,7 @@ weir_outcome weir_move_relayed(weir_work *work, void *plans) {
   weir_outcome out = weir_refused(
       weir_stream_helper(stream, work->accesses.items[remote].buffer->place.device, &helper));
   weir_cutter cutter;
-  weir_cutter_init(&cutter, plans, weir_work_plans(work), WEIR_SLOT_BYTES, true);
+  weir_cutter_init(&cutter, plans, weir_plan_count(work), WEIR_SLOT_BYTES, true);
   for (weir_chunk chunk; out.status == WEIR_OK && weir_cutter_next(&cutter, &chunk);) {
     weir_lease lease;
     if ((out.status = weir_staging_take(stream, chunk.bytes, &lease)) != WEIR_OK) break;

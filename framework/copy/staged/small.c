@@ -16,7 +16,7 @@ static weir_status send_word(const weir_stream *stream, const weir_chunk *chunk)
 weir_outcome weir_move_small(weir_work *work, void *plans) {
   weir_stream *stream = work->stream;
   weir_chunk chunk;
-  weir_chunk_whole(&chunk, plans, weir_work_plans(work));
+  weir_chunk_whole(&chunk, plans, weir_plan_count(work));
   if (chunk.count == 1 && weir_plan_is_word(plans)) return weir_ran(send_word(stream, &chunk));
   weir_lease lease;
   weir_status status = weir_staging_take(stream, chunk.bytes, &lease);

@@ -43,7 +43,8 @@ typedef struct weir_op {
   /* The set of dtypes that each tensor may have, inputs first. After the first set, 0 means the
    * very dtype of the tensor before. So one set alone makes all tensors share a dtype from it. */
   uint64_t dtypes[WEIR_MAX_OPERANDS];
-  /* The CPU kernel runs on the calling thread, and has finished when weir_op_run returns. */
+  /* The CPU kernel runs on the calling thread, and has finished when weir_op_run returns. That call
+   * returns either kernel's failure, and no synchronize repeats it. */
   bool on_caller;
 } weir_op;
 
