@@ -69,6 +69,11 @@ TestOnGpu(current_stream, a_call_also_waits_for_the_stream_of_the_call_before) {
   RELEASE(theirs, read);
 }
 
+static weir_status do_nothing(const weir_op_call *call) {
+  (void)call;
+  return WEIR_OK;
+}
+
 TestOnGpu(current_stream, a_batch_asks_once_and_small_work_runs_on_that_stream) {
   enum { PAIRS = 20 };
   char *device = gpu_malloc(0, PAIRS * KIB);
@@ -83,7 +88,8 @@ TestOnGpu(current_stream, a_batch_asks_once_and_small_work_runs_on_that_stream) 
   questions = 0;
   OK(weir_tensor_copy_many(pairs, PAIRS, NULL));
   CHECK(questions == 1);
-  OK(weir_relu(pairs[0].dst, pairs[0].dst, NULL)); /* Bytes are never negative, so they stay. */
+  static const weir_op idle = {sizeof idle, "idle", .cuda = do_nothing, .output_count = 1};
+  OK(weir_op_run(NULL, &idle, NULL, &pairs[0].dst, NULL));
   for (int i = 0; i < PAIRS; i++) {
     CHECK_PATTERN(pairs[i].dst, (uint64_t)i, NULL);
     RELEASE(pairs[i].dst, (weir_tensor *)pairs[i].src);
