@@ -13,12 +13,11 @@ enum { WIDE_ROW = 512 };
 
 /* This many threads keep the link full with plain bytes. It takes more if they also gather,
  * convert, or wait for new pages. */
-#define PLAIN_THREADS 12
-#define MOST_THREADS 16
+#define UPLOAD_THREADS 12
+#define DOWNLOAD_THREADS 8
 
 /* A thread copies at most this much at a time, so that the caller soon attends to the stream. */
-#define UPLOAD_PART_BYTES (256 * WEIR_KIB)
-#define DOWNLOAD_PART_BYTES (512 * WEIR_KIB)
+#define PART_BYTES (256 * WEIR_KIB)
 
 /* These count the chunks that are on their way between the threads and the GPU. */
 #define UPLOADS_AHEAD 10
@@ -115,7 +114,8 @@ static weir_stores choose_stores(bool is_upload, weir_host host) {
 
 int weir_plan_threads(const weir_plan *plans, weir_host host) {
   bool is_plain = host.bytes == host.link_bytes && weir_loop_is_dense(&plans->loop, plans->remote);
-  return is_plain && !host.is_fresh ? PLAIN_THREADS : MOST_THREADS;
+  if (!is_plain || host.is_fresh) return WEIR_LINK_THREADS;
+  return plans->remote == WEIR_SRC ? UPLOAD_THREADS : DOWNLOAD_THREADS;
 }
 
 weir_schedule weir_plan_schedule(bool is_upload, weir_host host) {
@@ -127,8 +127,7 @@ weir_schedule weir_plan_schedule(bool is_upload, weir_host host) {
     schedule.ahead = 2;
     schedule.chunk_bytes = weir_min(schedule.chunk_bytes, WEIR_MIB);
   }
-  schedule.part_bytes = clamp_power(host.link_bytes / host.threads / 8, 64 * WEIR_KIB,
-                                    is_upload ? UPLOAD_PART_BYTES : DOWNLOAD_PART_BYTES);
+  schedule.part_bytes = clamp_power(host.link_bytes / host.threads / 8, 64 * WEIR_KIB, PART_BYTES);
   /* Threads that fault on the same huge page each clear one, so each gets a page to itself. */
   if (host.is_fresh && host.threads > 1) {
     schedule.chunk_bytes = WEIR_SLOT_BYTES / weir_max(host.bytes / host.link_bytes, 1);

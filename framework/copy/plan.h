@@ -71,7 +71,10 @@ typedef struct weir_host {
   bool is_fresh; /* A download's destination has no pages yet. */
 } weir_host;
 
-/* Returns the most threads that it takes to keep the link full. */
+/* No copy across the link has more threads than this. */
+#define WEIR_LINK_THREADS 16
+
+/* Returns the threads that it usually takes to keep the link full. */
 int weir_plan_threads(const weir_plan *plans, weir_host host);
 
 weir_schedule weir_plan_schedule(bool is_upload, weir_host host);

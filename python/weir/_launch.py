@@ -42,7 +42,10 @@ def call_on_gpu(function: Callable[[Any], object], call: Any, device: int, handl
         core, stream = torch_stream(device, handle)
     if core:  # torch.cuda.stream makes these calls too, but takes as long as a launch.
         previous = core._cuda_getCurrentStream(device)
-        core._cuda_setStream(*stream)
+        if previous == stream:
+            core = None
+        else:
+            core._cuda_setStream(*stream)
     try:
         if "cupy" in modules:
             with cupy_stream(device, handle):

@@ -57,13 +57,13 @@ def test_an_exception_reaches_the_caller_and_marks_the_outputs(device):
     ctx, out = weir.Context(device), weir.empty(1, place=device)
     with pytest.raises(ZeroDivisionError):
         weir.run(lambda call: 1 / 0, outputs=[out], ctx=ctx)
+    ctx.synchronize()  # The caller has had the exception, so it is not raised again.
     with pytest.raises(weir.Error, match="raised"):
         out.item(ctx)
     with pytest.raises(weir.Error, match="raised"):
         weir.run(lambda call: pytest.fail("it ran on a failed input"), [out], ctx=ctx)
     weir.fill(out, 3, ctx)
     assert out.item(ctx) == 3
-    ctx.synchronize()  # The caller has had the exception, so it is not raised again.
 
 
 @pytest.mark.parametrize(

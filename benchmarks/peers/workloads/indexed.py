@@ -65,9 +65,9 @@ class KvBlocks(Job):
             [weir.from_dlpack(dst) for dst in self.dsts], self.dst_ids, self.srcs, self.src_ids
         )
 
-    def with_weir_batch(self) -> None:
+    def with_weir_batch(self, dsts: Sequence[Any] = ()) -> None:
         weir.copy_many(
-            [weir.from_dlpack(dst)[:, self.dst_ids] for dst in self.dsts],
+            [weir.from_dlpack(dst)[:, self.dst_ids] for dst in dsts or self.dsts],
             [weir.from_dlpack(src)[:, self.src_ids] for src in self.srcs],
         )
 
@@ -136,11 +136,14 @@ class KvBeside(Stall, KvBlocks):
         KvBlocks.__init__(self, scale, out=True, mib=128)
         self.model = Model(MODEL_MS)
 
-    def into_own(self) -> Run:
+    def into_own(self, in_one_call: bool = False) -> Run:
         pool = [weir_pinned(layer) for layer in self.dsts]
 
         def run() -> list[Any]:
-            weir_each(pool, self.dst_ids, self.srcs, self.src_ids)
+            if in_one_call:
+                self.with_weir_batch(pool)
+            else:
+                weir_each(pool, self.dst_ids, self.srcs, self.src_ids)
             return pool
 
         return run
@@ -158,6 +161,7 @@ class KvBeside(Stall, KvBlocks):
 
     def ways(self) -> Iterator[Entrant]:
         yield "weir", Way("into weir's pool", self.into_own, export=as_torch)
+        yield "weir", Way("the same by copy_many", partial(self.into_own, True), export=as_torch)
         yield ready("weir", "into PyTorch's pool", self.with_weir, self.dsts)
         if TRITON_RUNS:
             yield "Triton", Way("side stream", self.side_stream, self.dsts)

@@ -12,7 +12,7 @@
 #include "threads/team.h"
 
 /* A worker waits this long for a part. New pages take longer, and come in bursts. */
-#define PATIENCE_NS 100000
+#define PATIENCE_NS 400000
 #define FRESH_PATIENCE_NS 1000000
 
 /* A stream that has moved no chunk for this long is busy with something else. */
@@ -20,6 +20,9 @@
 
 /* Waiting for a new page keeps the caller from the stream, which a team this large can't afford. */
 #define FAULTING_THREADS 8
+
+/* A team is judged by whether the link had to wait for over a quarter of this many chunks. */
+#define JUDGED_CHUNKS 128
 
 /* Each piece costs the host about as much time as copying this many bytes. */
 #define PIECE_COST 512
@@ -54,6 +57,7 @@ typedef struct pipeline {
    * given their slot back. */
   int64_t opened, sent, crossed, closed;
   int64_t crossed_at;
+  int late; /* The link had to wait for this many of the chunks since the team was last judged. */
 
   /* Threads may copy the parts of the transfers before `ready`. The next part to be taken is number
    * `ticket % MAX_PARTS` of transfer `ticket / MAX_PARTS`. */
@@ -140,6 +144,15 @@ static void give_slot_back(transfer *item) {
   item->lease.slot = NULL;
 }
 
+/* The host can be slower than the plan assumed, as when it takes faults in a mapped file. */
+static void grow_if_behind(pipeline *self) {
+  self->late += self->crossed == self->sent;
+  if (self->sent % JUDGED_CHUNKS != JUDGED_CHUNKS - 1) return;
+  if (4 * self->late > JUDGED_CHUNKS)
+    self->threads = (int)weir_min(WEIR_LINK_THREADS, weir_num_threads());
+  self->late = 0;
+}
+
 /* Uploads are sent in order. A download's slot comes free even if an earlier one is slow. */
 static void close_transfers(pipeline *self) {
   int64_t end = self->ticket / MAX_PARTS;
@@ -147,7 +160,10 @@ static void close_transfers(pipeline *self) {
     transfer *item = transfer_at(self, i);
     if (item->unfinished > 0 && self->is_upload) return;
     if (item->unfinished > 0) continue;
-    if (self->is_upload) send(self);
+    if (self->is_upload) {
+      grow_if_behind(self);
+      send(self);
+    }
     give_slot_back(item);
     if (i == self->closed) self->closed++;
   }
@@ -178,7 +194,7 @@ static void advance(pipeline *self) {
   if (!self->is_upload || self->opened - self->crossed >= self->schedule.ahead)
     note_crossings(self);
   while (may_open(self) && open_transfer(self, false)) continue;
-  if (self->ready - self->ticket / MAX_PARTS >= 2) weir_team_hire(&self->team, self->threads);
+  if (self->ready > self->ticket / MAX_PARTS) weir_team_hire(&self->team, self->threads);
 }
 
 /* Waits for what is in the way when there is no part to copy, which has been so since `since`. */
@@ -204,7 +220,7 @@ static void run(pipeline *self) {
   for (advance(self); !is_done(self); advance(self)) {
     /* A caller that would rather not copy does so all the same if no worker comes. */
     bool may_copy = !self->is_fresh || self->threads < FAULTING_THREADS ||
-                    (self->team.workers == 0 && weir_now() - taken_at > PATIENCE_NS);
+                    (self->team.workers == 0 && weir_now() - taken_at > STALL_NS);
     if (may_copy && copy_part(self)) continue;
     if (self->ticket != ticket) taken_at = weir_now();
     ticket = self->ticket;
