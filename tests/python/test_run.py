@@ -60,6 +60,8 @@ def test_an_exception_reaches_the_caller_and_marks_the_outputs(device):
     ctx.synchronize()  # The caller has had the exception, so it is not raised again.
     with pytest.raises(weir.Error, match="raised"):
         out.item(ctx)
+    with pytest.raises(weir.Error, match="failed write"):
+        ctx.synchronize()
     with pytest.raises(weir.Error, match="raised"):
         weir.run(lambda call: pytest.fail("it ran on a failed input"), [out], ctx=ctx)
     weir.fill(out, 3, ctx)
