@@ -100,15 +100,32 @@ weir_status add_bias_cuda(const weir_op_call *call) {
   });
 }
 
+/* Sums a[i] * b[i * stride] over every STEP-th i from `first`. The loads are made in batches, since
+ * each takes far longer than the arithmetic. */
+template <int STEP, int BATCH, typename T>
+static __device__ float dot(const float *a, const T *b, int stride, int first, int end) {
+  float sum = 0;
+  for (int start = first; start < end; start += STEP * BATCH) {
+    T loaded[BATCH];
+#pragma unroll
+    for (int k = 0; k < BATCH; k++) loaded[k] = b[min(start + k * STEP, end - 1) * stride];
+#pragma unroll
+    for (int k = 0, i = start; k < BATCH; k++, i += STEP)
+      sum += (i < end ? a[i] : 0) * (float)loaded[k];
+  }
+  return sum;
+}
+
 /* A block serves one head. A thread scores each position, and then a warp sums each output. */
 template <typename T>
-static __global__ void __launch_bounds__(THREADS)
-    attend_kernel(T *out, const T *qkv, T *cache, const int *position, int size,
-                  int64_t positions) {
+static __global__ void __launch_bounds__(THREADS, 1)
+    attend_kernel(T *out, const T *qkv, T *cache, const int *position, int size, int positions) {
   extern __shared__ float scores[];
+  float *query = scores + positions;
   int now = *position, width = gridDim.x * size, first = blockIdx.x * size;
-  T *keys = cache + first * positions, *values = keys + width * positions;
+  T *keys = cache + (int64_t)first * positions, *values = keys + (int64_t)width * positions;
   for (int i = threadIdx.x; i < size; i += THREADS) {
+    query[i] = qkv[first + i];
     keys[i * positions + now] = qkv[width + first + i];
     values[i * positions + now] = qkv[2 * width + first + i];
   }
@@ -116,10 +133,7 @@ static __global__ void __launch_bounds__(THREADS)
 
   float highest = -INFINITY, total = 0;
   for (int t = threadIdx.x; t <= now; t += THREADS) {
-    float dot = 0;
-#pragma unroll 16
-    for (int i = 0; i < size; i++) dot += (float)qkv[first + i] * (float)keys[i * positions + t];
-    scores[t] = dot * rsqrtf(size);
+    scores[t] = dot<1, 32>(query, keys + t, positions, 0, size) * rsqrtf(size);
     highest = fmaxf(highest, scores[t]);
   }
   highest = across_block(MAX, highest);
@@ -127,11 +141,8 @@ static __global__ void __launch_bounds__(THREADS)
   total = across_block(SUM, total);
 
   for (int i = threadIdx.x / WARP; i < size; i += WARP) {
-    float sum = 0;
-#pragma unroll 4
-    for (int t = threadIdx.x % WARP; t <= now; t += WARP)
-      sum += scores[t] * (float)values[i * positions + t];
-    sum = across_warp(SUM, sum);
+    float sum = across_warp(
+        SUM, dot<WARP, 16>(scores, values + i * positions, 1, threadIdx.x % WARP, now + 1));
     if (threadIdx.x % WARP == 0) out[first + i] = sum / total;
   }
 }
@@ -141,7 +152,7 @@ weir_status attend_cuda(const weir_op_call *call) {
   int heads = cache->shape[1], size = cache->shape[2], positions = cache->shape[3];
   return launch_for(*out, [&](auto element, cudaStream_t stream) {
     using T = decltype(element);
-    attend_kernel<<<heads, THREADS, positions * sizeof(float), stream>>>(
+    attend_kernel<<<heads, THREADS, (positions + size) * sizeof(float), stream>>>(
         (T *)out->data, (T *)in[1].data, (T *)cache->data, (int *)in[0].data, size, positions);
   });
 }

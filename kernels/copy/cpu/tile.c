@@ -11,7 +11,10 @@
 
 #include <stdlib.h>
 
+/* A permutation too large for the cache does better with the longer runs of a large tile, whose
+ * buffers are too much for a caller's stack. */
 #define TILE_BYTES (32 * WEIR_KIB)
+#define LARGE_TILE_BYTES (128 * WEIR_KIB)
 
 /* The loop's third operand is the buffer that holds the tile in the source's order. */
 enum { PACKED = 2 };
@@ -57,15 +60,16 @@ static void plan_output(weir_pass *store, const weir_isa *isa, weir_loop tile, c
   weir_pass_plan_scatter(store, isa, &tile, streaming);
 }
 
-void weir_copy_tiles(const weir_isa *isa, const weir_loop *loop, bool streaming) {
+/* `buffers` holds two of `bytes`, each with a spare cache line after it. */
+static void copy_through(const weir_isa *isa, const weir_loop *loop, bool streaming, char *buffers,
+                         int64_t bytes) {
   weir_dtype to = loop->dtype[WEIR_DST], from = loop->dtype[WEIR_SRC];
-  weir_box box = weir_box_fit(loop, TILE_BYTES / weir_widest_size(loop));
+  weir_box box = weir_box_fit(loop, bytes / weir_widest_size(loop));
   weir_loop tile = *loop;
   for (int i = 0; i < tile.rank; i++) tile.axis[i].size = box.extent[i];
   int64_t count = weir_loop_numel(&tile);
 
-  _Alignas(WEIR_CACHE_LINE) char ordered[TILE_BYTES + WEIR_LANE];
-  _Alignas(WEIR_CACHE_LINE) char spare[TILE_BYTES + WEIR_LANE];
+  char *ordered = buffers, *spare = buffers + bytes + WEIR_CACHE_LINE;
   weir_pass load, permute, store;
   bool permutes = plan_input(&load, &permute, isa, tile, spare, ordered);
   plan_output(&store, isa, tile, to == from ? ordered : spare, streaming);
@@ -77,4 +81,13 @@ void weir_copy_tiles(const weir_isa *isa, const weir_loop *loop, bool streaming)
     if (to != from) isa->convert(spare, ordered, count, to, from, false);
     weir_pass_run(&store, at.dst, 0);
   } while (weir_box_next(&box, loop, &at));
+}
+
+void weir_copy_tiles(const weir_isa *isa, const weir_loop *loop, bool streaming) {
+  _Alignas(WEIR_CACHE_LINE) char small[2 * (TILE_BYTES + WEIR_CACHE_LINE)];
+  char *large = streaming && needs_permute(loop)
+                    ? aligned_alloc(WEIR_CACHE_LINE, 2 * (LARGE_TILE_BYTES + WEIR_CACHE_LINE))
+                    : NULL;
+  copy_through(isa, loop, streaming, large ? large : small, large ? LARGE_TILE_BYTES : TILE_BYTES);
+  free(large);
 }
