@@ -4,7 +4,7 @@
 #include "alloc/blocks.h"
 #include "failure/losses.h"
 
-/* This many slots are kept for streams that have run dry. Leases up to SMALL bytes share a slot. */
+/* This many slots are kept for streams with no work left. Leases up to SMALL bytes share a slot. */
 enum { RESERVED = 8, SMALL = 64 * 1024 };
 
 /* The link runs at half speed into a slot that several cores still have in their own caches. This

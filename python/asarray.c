@@ -11,12 +11,12 @@ static bool map(weir_tensor *view, void **data, bool *read_only) {
 
 /* NumPy's letter for the kind of a dtype, or 'V' for one that it lacks. */
 static char kind_of(weir_dtype dtype) {
-  return dtype == WEIR_BOOL                                    ? 'b'
-         : dtype <= WEIR_INT64                                 ? 'i'
-         : dtype <= WEIR_UINT64                                ? 'u'
-         : dtype <= WEIR_FLOAT64 && dtype != WEIR_BFLOAT16     ? 'f'
-         : dtype == WEIR_COMPLEX64 || dtype == WEIR_COMPLEX128 ? 'c'
-                                                               : 'V';
+  if (dtype == WEIR_BOOL) return 'b';
+  if (dtype <= WEIR_INT64) return 'i';
+  if (dtype <= WEIR_UINT64) return 'u';
+  if (dtype <= WEIR_FLOAT64 && dtype != WEIR_BFLOAT16) return 'f';
+  if (dtype == WEIR_COMPLEX64 || dtype == WEIR_COMPLEX128) return 'c';
+  return 'V';
 }
 
 PyObject *array_interface(void *data, weir_dtype dtype, int rank, const int64_t *shape,

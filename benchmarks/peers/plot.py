@@ -80,7 +80,7 @@ def race_chart(report: Json, rows: list[Json]) -> Figure:
     write_leads(axes, rows)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, borderaxespad=0.2)
     versions = ", ".join(map(" ".join, report["machine"]["versions"].items()))
-    figure.suptitle(f"Copy times on {hardware(report['machine'])}", weight="bold")
+    figure.suptitle(f"Times on {hardware(report['machine'])}", weight="bold")
     figure.supxlabel(versions, color=GREY, fontsize=8)
     return figure
 

@@ -55,10 +55,10 @@ static weir_status validate(batch *self, size_t index) {
 }
 
 /* A long batch of small tensors spends much of its time on cache misses in their buffers. */
-static void prefetch(const weir_tensor *far, const weir_tensor *near) {
-  for (size_t at = 0; far && at < offsetof(weir_tensor, storage.view.strides[1]); at += 64)
-    __builtin_prefetch((const char *)far + at);
-  const weir_buffer *buffer = near ? near->storage.buffer : NULL;
+static void prefetch(const weir_tensor *later, const weir_tensor *sooner) {
+  for (size_t at = 0; later && at < offsetof(weir_tensor, storage.view.strides[1]); at += 64)
+    __builtin_prefetch((const char *)later + at);
+  const weir_buffer *buffer = sooner ? sooner->storage.buffer : NULL;
   for (size_t at = 0; buffer && at <= offsetof(weir_buffer, damage); at += 64)
     __builtin_prefetch((const char *)buffer + at);
 }
@@ -155,11 +155,11 @@ static void plan_next_pair(batch *self) {
 
 static bool same_way(const batch *self, size_t a, size_t b) {
   const weir_plan *plans = self->plans;
-  int far = plans[a].remote;
+  int remote = plans[a].remote;
   return self->contexts[a] == self->contexts[b] && plans[a].route == plans[b].route &&
-         far == plans[b].remote &&
-         (far < 0 || weir_place_equal(self->accesses[2 * a + (size_t)far].buffer->place,
-                                      self->accesses[2 * b + (size_t)far].buffer->place));
+         remote == plans[b].remote &&
+         (remote < 0 || weir_place_equal(self->accesses[2 * a + (size_t)remote].buffer->place,
+                                         self->accesses[2 * b + (size_t)remote].buffer->place));
 }
 
 /* Moves what has been planned, a run at a time. Once something has been written the batch goes on

@@ -94,7 +94,7 @@ static weir_status upload_all(weir_work *work, weir_stream *streams[2]) {
     return work->workspace ? finish(streams[0]) : WEIR_OK;
   }
   WEIR_TRY(weir_rounds_first_stream(work, &streams[0]));
-  int near = weir_plan_near(plans), far = plans->remote;
+  int near = weir_plan_near(plans), remote = plans->remote;
   WEIR_TRY(weir_route_is_staged(plans->route)
                ? upload_shifts(work, streams[0], near, near)
                : upload_shifts(work, streams[0], WEIR_DST, WEIR_SRC));
@@ -104,9 +104,9 @@ static weir_status upload_all(weir_work *work, weir_stream *streams[2]) {
     WEIR_TRY(weir_stream_wait_mark(work->stream, uploaded));
   }
   if (plans->route != WEIR_ROUTE_RELAY) return WEIR_OK;
-  WEIR_TRY(weir_stream_helper(work->stream, work->accesses.items[far].buffer->place.device,
+  WEIR_TRY(weir_stream_helper(work->stream, work->accesses.items[remote].buffer->place.device,
                               &streams[1]));
-  return upload_shifts(work, streams[1], far, far);
+  return upload_shifts(work, streams[1], remote, remote);
 }
 
 static weir_outcome move_with_shifts(weir_work *work, void *plans) {

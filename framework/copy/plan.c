@@ -52,8 +52,8 @@ bool weir_plan_is_word(const weir_plan *plan) {
 void weir_plan_layout(weir_plan *plan, bool batched) {
   weir_loop *loop = &plan->loop;
   weir_loop_simplify(loop, WEIR_DST);
-  int far = plan->remote < 0 ? WEIR_SRC : plan->remote, near = WEIR_DST + WEIR_SRC - far;
-  plan->link_dtype = loop->dtype[far];
+  int remote = plan->remote < 0 ? WEIR_SRC : plan->remote, near = WEIR_DST + WEIR_SRC - remote;
+  plan->link_dtype = loop->dtype[remote];
   int64_t count = plan->remote < 0 ? 0 : weir_loop_numel(loop);
   plan->link_bytes = count * weir_width(plan->link_dtype);
   if (!weir_route_is_staged(plan->route)) return;
@@ -65,7 +65,8 @@ void weir_plan_layout(weir_plan *plan, bool batched) {
   if (packed || weir_width(loop->dtype[near]) < weir_width(plan->link_dtype))
     plan->link_dtype = loop->dtype[near];
   plan->link_bytes = count * weir_width(plan->link_dtype);
-  if ((packed ? near : far) != WEIR_DST && (loop->rank > 1 || loop->axis[0].stride[WEIR_SRC] < 0))
+  if ((packed ? near : remote) != WEIR_DST &&
+      (loop->rank > 1 || loop->axis[0].stride[WEIR_SRC] < 0))
     weir_loop_simplify(loop, WEIR_SRC);
 }
 
@@ -103,7 +104,7 @@ static int64_t clamp_power(int64_t bytes, int64_t least, int64_t most) {
 }
 
 static weir_stores choose_stores(bool is_upload, weir_host host) {
-  /* A fresh page is in the cache already, since the kernel has just cleared it. */
+  /* A fresh page is in the cache already, since the system has just cleared it. */
   if (!is_upload && (host.bytes < 8 * WEIR_MIB || host.is_fresh)) return WEIR_STORES_CACHED;
   if (!is_upload) return host.threads == 1 ? WEIR_STORES_DRAINED : WEIR_STORES_STREAMED;
   /* The link reads slowly out of the cores' own caches. Demoting spares the memory bus too, but

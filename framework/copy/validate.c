@@ -68,16 +68,16 @@ static weir_status check_capturable(const weir_copy_pair *pair, const weir_decis
 static weir_status choose_route(const weir_copy_pair *pair, weir_decision *out) {
   const weir_place places[] = {pair->place, pair->src->storage.buffer->place};
   weir_place at = out->context->stream->place;
-  int far = weir_place_equal(at, places[WEIR_DST]) ? WEIR_SRC : WEIR_DST;
+  int remote = weir_place_equal(at, places[WEIR_DST]) ? WEIR_SRC : WEIR_DST;
   bool peer = false;
   if (weir_plan_route(places[WEIR_DST], places[WEIR_SRC], false) == WEIR_ROUTE_RELAY) {
     /* Peer access covers weir's pool only. */
-    const weir_tensor *tensor = far == WEIR_SRC ? pair->src : out->allocates ? NULL : pair->dst;
+    const weir_tensor *tensor = remote == WEIR_SRC ? pair->src : out->allocates ? NULL : pair->dst;
     if (!tensor || tensor->storage.buffer->kind == WEIR_BUFFER_OWNED)
-      WEIR_TRY(weir_peer_is_reachable(at.device, places[far].device, &peer));
+      WEIR_TRY(weir_peer_is_reachable(at.device, places[remote].device, &peer));
   }
   out->route = weir_plan_route(places[WEIR_DST], places[WEIR_SRC], peer);
-  out->remote = out->route == WEIR_ROUTE_HOST || out->route == WEIR_ROUTE_DEVICE ? -1 : far;
+  out->remote = out->route == WEIR_ROUTE_HOST || out->route == WEIR_ROUTE_DEVICE ? -1 : remote;
   return out->context->stream->capturing ? check_capturable(pair, out) : WEIR_OK;
 }
 
@@ -110,9 +110,9 @@ weir_status weir_copy_validate(const weir_copy_pair *pair, weir_copy_call *call,
 weir_status weir_copy_connect(const weir_copy_pair *pair, weir_decision *decision) {
   if (decision->route != WEIR_ROUTE_PEER) return WEIR_OK;
   const weir_stream *stream = decision->context->stream;
-  weir_place far = decision->remote == WEIR_SRC ? weir_tensor_place(pair->src) : pair->place;
+  weir_place remote = decision->remote == WEIR_SRC ? weir_tensor_place(pair->src) : pair->place;
   bool reachable;
-  WEIR_TRY(weir_peer_connect(stream->place.device, far.device, &reachable));
+  WEIR_TRY(weir_peer_connect(stream->place.device, remote.device, &reachable));
   if (!reachable) decision->route = WEIR_ROUTE_RELAY;
   return stream->capturing ? check_capturable(pair, decision) : WEIR_OK;
 }

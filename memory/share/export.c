@@ -28,7 +28,7 @@ void weir_exports_settle(int device, uint64_t ended) {
 static bool has_same_terms(const weir_share *a, const weir_share *b) {
   return a->sharing == b->sharing && weir_library_equal(&a->library, &b->library) &&
          a->last_stream == b->last_stream && a->last_device == b->last_device &&
-         (!a->home ||
+         (!a->home || !b->home ||
           (a->home->handle == b->home->handle && weir_place_equal(a->home->place, b->home->place)));
 }
 

@@ -7,7 +7,7 @@
 #include "base/base.h"
 
 /* A worker has lost its core if it has waited this long for it, beyond an eighth of the time that
- * it ran. Interrupts and the kernel's own threads take less. */
+ * it ran. Interrupts and the system's own threads take less. */
 #define LOST_NS 1000000
 
 /* The machine counts as crowded for a spell. One loss may be chance, so the first spell is short.

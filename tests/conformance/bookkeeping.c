@@ -52,7 +52,7 @@ Test(bookkeeping, a_lost_streams_slot_stays_busy_while_another_gpu_may_use_it) {
   OK(weir_staging_take(dying->stream, WEIR_SLOT_BYTES, &relayed));
   OK(weir_stream_mark(helper->stream, &helped));
   OK(weir_stream_mark(dying->stream, &done));
-  weir_claim claim = {.sources = {&helped, 1}};
+  weir_claim claim = {.sources = {.items = &helped, .count = 1}};
   OK(weir_losses_pass_on(&(weir_work){.stream = dying->stream, .claim = &claim}, done));
   weir_staging_return(relayed, done);
   sim_lose_device(0);

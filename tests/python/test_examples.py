@@ -1,4 +1,4 @@
-"""The examples, and the programs in docs/python.md."""
+"""The examples, and the programs in the docs."""
 
 import os
 import pathlib
@@ -80,8 +80,8 @@ def test_load_safetensors_as_a_command(checkpoint):
         assert cause in result.stderr and "Traceback" not in result.stderr
 
 
-def documented_programs():
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+def documented_programs(page="docs/python.md"):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_first_documented_program():
@@ -92,3 +92,20 @@ def test_every_documented_program(gpu, torch):
     names = {}
     for program in documented_programs():
         exec(program, names)
+
+
+def test_the_recipes(torch, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for program in documented_programs("docs/recipes.md"):
+        exec(program, names)
+    assert names["state"]["weight"].dtype == torch.float16
+
+
+def test_the_readmes_program(gpu, torch, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_file({"weight": ARRAYS["weight"]}, "model.safetensors")
+    names = {}
+    exec(documented_programs("README.md")[0], names)
+    right = torch.from_numpy(ARRAYS["weight"]).bfloat16()
+    assert names["state"]["weight"].is_cuda and torch.equal(names["saved"]["weight"], right)
