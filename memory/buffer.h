@@ -26,21 +26,21 @@ typedef enum weir_buffer_kind {
 typedef struct weir_buffer {
   atomic_int references;
   weir_buffer_kind kind : 8;
-  bool is_host_shared; /* It is wrapped pageable memory that its owner may touch, and needs no
-                          share. */
+  /* It is wrapped pageable memory that its owner may touch, and needs no share. */
+  bool is_host_shared;
   weir_place place;
   char *data;
   size_t size, capacity; /* What was asked for, and what was allocated. */
-  const struct weir_library
-      *library; /* If this is set, it is wrapped device memory of that library. */
+  /* If this is set, it is wrapped device memory of that library. */
+  const struct weir_library *library;
 
   /* The library's lock guards these. */
   LIST_HEAD(, weir_access) claims; /* These are the accesses of the calls now in progress. */
   int claim_count;
   unsigned claim_generation;
   LIST_HEAD(, weir_mapping) mappings;
-  LIST_HEAD(weir_share_list, weir_share)
-  shares;                /* These are the ways in which outside code has the memory. */
+  /* These are the ways in which outside code has the memory. */
+  LIST_HEAD(weir_share_list, weir_share) shares;
   uint64_t export_ended; /* The latest export of it was this one in weir_exports_ended. */
   weir_pending_list pending;
   _Atomic(weir_pending_list *) far_sources; /* See failure/losses.h. */
@@ -49,8 +49,7 @@ typedef struct weir_buffer {
   /* These belong to alloc/. */
   bool is_cached, is_counted;
   unsigned trims;
-  size_t
-      live_bytes; /* This is what it adds to the live memory, from which the bound is reckoned. */
+  size_t live_bytes; /* It adds this to the live memory, which sets the bound. */
   weir_parked parked;
   TAILQ_ENTRY(weir_buffer) link;
   union {

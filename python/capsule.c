@@ -18,12 +18,13 @@ bool capsules_prepare(void) {
 
 /* The stream that the producer orders its pending work before. A fenced import names the legacy
  * default stream: the fence covers it like any other, and weir's own streams don't wait for it. */
-static void *consumer_stream(const import *self) {
+static void *consumer_stream(const import_terms *self) {
   void *handle = self->stream ? weir_stream_handle(self->stream->handle) : NULL;
   return handle ? handle : (void *)DL_LEGACY_STREAM;
 }
 
-static PyObject *call_producer(PyObject *method, const import *self, bool on_gpu, bool versioned) {
+static PyObject *call_producer(PyObject *method, const import_terms *self, bool on_gpu,
+                               bool versioned) {
   if (!on_gpu) return PyObject_Call(method, no_arguments, versioned ? host_keywords : NULL);
   PyObject *keywords =
       Py_BuildValue(versioned ? "{sNsO}" : "{sN}", "stream",
@@ -33,7 +34,7 @@ static PyObject *call_producer(PyObject *method, const import *self, bool on_gpu
   return capsule;
 }
 
-static PyObject *request_capsule(PyObject *array, const import *self, bool on_gpu) {
+static PyObject *request_capsule(PyObject *array, const import_terms *self, bool on_gpu) {
   PyObject *method = PyObject_GetAttr(array, dlpack_name);
   if (!method) return NULL;
   PyObject *capsule = call_producer(method, self, on_gpu, true);
@@ -94,7 +95,7 @@ static bool is_capturing(weir_place gpu, void *cuda_stream) {
 
 /* __dlpack__ joins the producer's stream to the consumer's, and a fence touches every stream.
  * Either would invalidate a capture, so refuse while one is known to be open. */
-static bool check_captures(PyObject *array, const import *self, weir_place gpu) {
+static bool check_captures(PyObject *array, const import_terms *self, weir_place gpu) {
   /* JAX has no captures, and its __cuda_array_interface__ waits for the array. */
   void *producers = self->producer.is_immutable ? NULL : announced_stream(array);
   bool spoils = producers != consumer_stream(self) && is_capturing(gpu, producers);
@@ -169,7 +170,8 @@ static weir_status hand_over(managed_tensor managed, const weir_share_options *o
 }
 
 /* Gives the struct to the library, which deletes it even on failure. */
-static bool wrap(managed_tensor managed, weir_place place, const import *self, weir_tensor **out) {
+static bool wrap(managed_tensor managed, weir_place place, const import_terms *self,
+                 weir_tensor **out) {
   weir_share_options options = import_options(self, place.kind);
   return succeeded(place.kind == WEIR_PLACE_CPU ? hand_over(managed, &options, out)
                                                 : WITHOUT_GIL(hand_over(managed, &options, out)));
@@ -189,9 +191,10 @@ static void mend(dl_tensor *tensor, weir_place place) {
       tensor->strides[i] = (int64_t)bytes / (int64_t)size;
 }
 
-static bool has_home(const import *self) { return self->stream && !self->exclusive; }
+static bool has_home(const import_terms *self) { return self->stream && !self->exclusive; }
 
-static bool consume(PyObject *capsule, weir_place place, const import *self, weir_tensor **out) {
+static bool consume(PyObject *capsule, weir_place place, const import_terms *self,
+                    weir_tensor **out) {
   managed_tensor managed;
   dl_tensor *description;
   if (!open_capsule(capsule, &managed, &description)) return false;
@@ -205,7 +208,7 @@ static bool consume(PyObject *capsule, weir_place place, const import *self, wei
   return wrap(managed, place, self, out);
 }
 
-static bool import_capsule(PyObject *capsule, import *self, weir_tensor **out) {
+static bool import_capsule(PyObject *capsule, import_terms *self, weir_tensor **out) {
   managed_tensor managed;
   dl_tensor *tensor;
   if (!open_capsule(capsule, &managed, &tensor)) return false;
@@ -213,7 +216,7 @@ static bool import_capsule(PyObject *capsule, import *self, weir_tensor **out) {
   return import_choose_stream(self, place) && consume(capsule, place, self, out);
 }
 
-static bool import_by_method(PyObject *array, import *self, weir_tensor **out) {
+static bool import_by_method(PyObject *array, import_terms *self, weir_tensor **out) {
   weir_place place = weir_cpu();
   if (!ask_place(array, &place) || !import_choose_stream(self, place)) return false;
   bool on_gpu = place.kind == WEIR_PLACE_CUDA;
@@ -225,7 +228,7 @@ static bool import_by_method(PyObject *array, import *self, weir_tensor **out) {
   return ok;
 }
 
-static bool import_by_table(PyObject *array, import *self, weir_tensor **out) {
+static bool import_by_table(PyObject *array, import_terms *self, weir_tensor **out) {
   managed_tensor managed = {NULL, NULL};
   if (self->producer.table->export_array(array, &managed.versioned) != 0) return false;
   const dl_tensor *tensor = &managed.versioned->tensor;
@@ -237,7 +240,7 @@ static bool import_by_table(PyObject *array, import *self, weir_tensor **out) {
   return false;
 }
 
-bool import_managed(PyObject *array, import *self, weir_tensor **out) {
+bool import_managed(PyObject *array, import_terms *self, weir_tensor **out) {
   return PyCapsule_CheckExact(array) ? import_capsule(array, self, out)
          : self->producer.table      ? import_by_table(array, self, out)
                                      : import_by_method(array, self, out);

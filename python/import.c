@@ -9,7 +9,7 @@ void release_object(void *object) {
   PyGILState_Release(state);
 }
 
-weir_share_options import_options(const import *self, weir_place_kind kind) {
+weir_share_options import_options(const import_terms *self, weir_place_kind kind) {
   weir_share_options options = {.size = sizeof options, .sharing = WEIR_SHARE_FENCED};
   options.read_only = self->read_only || self->producer.is_immutable;
   options.stream = self->stream ? self->stream->handle : NULL;
@@ -24,7 +24,7 @@ weir_share_options import_options(const import *self, weir_place_kind kind) {
   return options;
 }
 
-static stream_object *producers_stream(const import *self, weir_place gpu) {
+static stream_object *producers_stream(const import_terms *self, weir_place gpu) {
   void *handle = NULL;
   if (!succeeded(table_current_stream(self->producer.table, gpu.device, &handle))) return NULL;
   PyObject *number = PyLong_FromVoidPtr(handle);
@@ -34,7 +34,7 @@ static stream_object *producers_stream(const import *self, weir_place gpu) {
 }
 
 /* Does for a table what a producer's __dlpack__ does with its `stream` argument. */
-static bool wait_for_producer(import *self, weir_place gpu) {
+static bool wait_for_producer(import_terms *self, weir_place gpu) {
   stream_object *current = producers_stream(self, gpu);
   if (!current) return false;
   if (!self->stream) {
@@ -49,7 +49,7 @@ static bool wait_for_producer(import *self, weir_place gpu) {
   return ok;
 }
 
-bool import_choose_stream(import *self, weir_place place) {
+bool import_choose_stream(import_terms *self, weir_place place) {
   if (!self->given_stream && !self->exclusive) return true;
   weir_place gpu = place.kind == WEIR_PLACE_CUDA ? place : current_gpu();
   if (place.kind == WEIR_PLACE_PINNED && self->producer.is_torch && !torch_current_gpu(&gpu))
@@ -63,13 +63,14 @@ bool import_choose_stream(import *self, weir_place place) {
 }
 
 /* What must stay alive for as long as weir uses the memory, in views, exports and graphs too. */
-static PyObject *owner_of(PyObject *array, const import *self) {
+static PyObject *owner_of(PyObject *array, const import_terms *self) {
   PyObject *owner = self->producer.is_torch ? torch_storage(array) : Py_NewRef(array);
   if (!owner || !self->stream || self->exclusive) return owner;
   return Py_BuildValue("(NO)", owner, self->stream);
 }
 
-static bool wrap(PyObject *array, const array_layout *layout, import *self, weir_tensor **out) {
+static bool wrap(PyObject *array, const array_layout *layout, import_terms *self,
+                 weir_tensor **out) {
   if (!import_choose_stream(self, layout->place)) return false;
   weir_share_options options = import_options(self, layout->place.kind);
   options.read_only |= layout->read_only;
@@ -88,14 +89,14 @@ static bool wrap(PyObject *array, const array_layout *layout, import *self, weir
 }
 
 /* Imports a tensor that stands in for the caller's, and takes it over. */
-static bool import_substitute(PyObject *tensor, import *self, weir_tensor **out) {
+static bool import_substitute(PyObject *tensor, import_terms *self, weir_tensor **out) {
   self->is_brief = self->may_snapshot = false;
   bool ok = tensor && import_array(tensor, self, out);
   Py_XDECREF(tensor);
   return ok;
 }
 
-static bool import_torch(PyObject *tensor, import *self, weir_tensor **out) {
+static bool import_torch(PyObject *tensor, import_terms *self, weir_tensor **out) {
   array_layout layout;
   bool described = torch_describe(tensor, self->producer.table, &layout);
   int lazy = self->is_new ? 0
@@ -118,7 +119,7 @@ static bool import_torch(PyObject *tensor, import *self, weir_tensor **out) {
 }
 
 /* The memoryview keeps the object from resizing or closing its memory. */
-static bool import_buffer(PyObject *object, import *self, weir_tensor **out) {
+static bool import_buffer(PyObject *object, import_terms *self, weir_tensor **out) {
   PyObject *memoryview = PyMemoryView_FromObject(object);
   array_layout layout;
   self->is_brief = false;
@@ -128,7 +129,7 @@ static bool import_buffer(PyObject *object, import *self, weir_tensor **out) {
   return ok;
 }
 
-static bool import_by_kind(PyObject *array, import *self, weir_tensor **out) {
+static bool import_by_kind(PyObject *array, import_terms *self, weir_tensor **out) {
   const producer *kind = &self->producer;
   array_layout layout;
   if (kind->is_masked) {
@@ -146,7 +147,7 @@ static bool import_by_kind(PyObject *array, import *self, weir_tensor **out) {
   return kind->is_buffer ? import_buffer(array, self, out) : import_managed(array, self, out);
 }
 
-bool import_array(PyObject *array, import *self, weir_tensor **out) {
+bool import_array(PyObject *array, import_terms *self, weir_tensor **out) {
   self->producer = producer_of(array);
   bool ok = import_by_kind(array, self, out);
   Py_CLEAR(self->stream);
@@ -157,7 +158,7 @@ bool import_array(PyObject *array, import *self, weir_tensor **out) {
  * one read-only, which it does when it imports its own export. */
 static PyObject *import_tensor(PyObject *tensor, bool read_only) {
   weir_tensor *handle = NULL;
-  bool ok = read_only ? import_array(tensor, &(import){.read_only = true}, &handle)
+  bool ok = read_only ? import_array(tensor, &(import_terms){.read_only = true}, &handle)
                       : view_whole(tensor, &handle);
   return ok ? tensor_adopt(handle, torch_tensor_of(tensor)) : NULL;
 }
@@ -173,7 +174,7 @@ static PyObject *from_dlpack(PyObject *Py_UNUSED(module), PyObject *const *args,
   static const signature form = {
       "from_dlpack", 1, 1, {"", "stream", "exclusive", "read_only", "fence"}};
   PyObject *given[MAX_PARAMETERS];
-import self = {.stream = NULL };
+  import_terms self = {.stream = NULL};
   if (!match_arguments(&form, args, count, keywords, given) ||
       !read_flag(given[2], &self.exclusive) || !read_flag(given[3], &self.read_only) ||
       !read_flag(given[4], &self.fence))

@@ -9,7 +9,7 @@ bool operands_start(operands *self, Py_ssize_t capacity, weir_context *ctx) {
   self->tensors = few ? self->few_tensors : PyMem_New(tensor_object *, (size_t)capacity);
   self->count = self->written_count = 0;
   self->use = (reservation){self->tensors, 0};
-  self->is_reserved = false;
+  self->is_reserved = self->may_have_written = false;
   self->ctx = ctx;
   return (self->items && self->tensors) || PyErr_NoMemory();
 }
@@ -25,7 +25,7 @@ bool operands_add(operands *self, PyObject *given, operand_role role) {
   } else {
     /* A graph goes on using the memory after the call, and reads it anew at each replay. */
     bool is_brief = !graph_capturing(self->ctx);
-import terms = {.is_brief = is_brief, .may_snapshot = is_brief && role == OPERAND_READ };
+    import_terms terms = {.is_brief = is_brief, .may_snapshot = is_brief && role == OPERAND_READ};
     terms.is_new = role == OPERAND_NEW;
     if (!import_array(given, &terms, &item.handle)) return false;
     torch_tensor = terms.producer.is_torch ? given : NULL;
@@ -63,6 +63,8 @@ static void release_imports(const operands *self) {
 
 bool operands_finish(operands *self, bool ok) {
   if (self->is_reserved) reservation_end(&self->use);
+  if (!ok && self->may_have_written && self->written_count > 0)
+    WITHOUT_EXCEPTION(note_writes(self));
   ok = ok && (self->written_count == 0 || note_writes(self));
   if (ok)
     release_imports(self);

@@ -26,6 +26,7 @@ typedef struct operands {
   Py_ssize_t count, written_count;
   reservation use; /* of the Tensors among them */
   bool is_reserved;
+  bool may_have_written; /* If this is set, autograd is told even after a failure. */
   weir_context *ctx;
   tensor_object **tensors;
   operand few_items[FEW_OPERANDS];

@@ -7,9 +7,20 @@ typedef struct number {
   weir_dtype dtype; /* This is WEIR_DTYPE_NONE where there is no number. */
   union {
     int64_t integer;
+    uint64_t natural;
     double real;
   } value;
 } number;
+
+static bool read_unsigned(PyObject *given, number *out) {
+  PyObject *index = PyNumber_Index(given);
+  out->dtype = WEIR_UINT64;
+  out->value.natural = index ? PyLong_AsUnsignedLongLong(index) : 0;
+  Py_XDECREF(index);
+  bool fits = !PyErr_Occurred();
+  PyErr_Clear();
+  return fits;
+}
 
 /* An integer stays one, since a double can't hold every int64. */
 static bool read_number(PyObject *given, number *out) {
@@ -19,6 +30,7 @@ static bool read_number(PyObject *given, number *out) {
     PyErr_Clear(); /* An array has __index__ whatever its dtype. */
     overflow = true;
   }
+  if (overflow > 0 && PyIndex_Check(given) && read_unsigned(given, out)) return true;
   if (overflow) out->value.real = PyFloat_AsDouble(given);
   out->dtype = overflow ? WEIR_FLOAT64 : WEIR_INT64;
   return !PyErr_Occurred();

@@ -66,6 +66,11 @@ static bool call_function(const launch *self, const weir_op_call *op) {
   PyStructSequence_SetItem(call, 1, outputs);
   PyStructSequence_SetItem(call, 2, lent_stream);
   PyObject *result = lent_stream ? call_on_stream(self->function, call, stream) : NULL;
+  if (result && result != Py_None && PyObject_HasAttrString(result, "throw")) {
+    Py_CLEAR(result);
+    PyErr_SetString(PyExc_TypeError,
+                    "the function is a coroutine or a generator, so it did nothing");
+  }
   expire(inputs);
   expire(outputs);
   Py_XDECREF(result);
@@ -105,6 +110,7 @@ static bool run_op(launch *self, operands *set) {
   weir_status status = WITHOUT_GIL(weir_op_run(set->ctx, &op, (const weir_tensor **)tensors,
                                                tensors + op.input_count, (const void *)&self));
   if (!self->type) return succeeded(status);
+  set->may_have_written = true;
   PyErr_Restore(self->type, self->value, self->traceback);
   return false;
 }

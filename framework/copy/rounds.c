@@ -101,7 +101,7 @@ static weir_status queue_pass(weir_rounds *self, weir_mark after) {
 static weir_status await_earlier_work(const weir_rounds *self) {
   weir_stream *stream = self->work->stream;
   if (self->runs_ahead) {
-    WEIR_TRY(weir_work_await_conflicts(self->work, self->pass_stream));
+    WEIR_TRY(weir_work_await_device_conflicts(self->work, self->pass_stream));
     return weir_stream_lead(stream, self->pass_stream);
   }
   weir_mark start;

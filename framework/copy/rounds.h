@@ -1,7 +1,7 @@
 /* Takes a run between the host and a GPU through the device scratch, in rounds. In each round,
  * plain bytes cross the link on the work's stream, and one device pass converts and permutes
  * between the scratch and the tensors. The passes run on a helper stream, so that the link doesn't
- * wait for them, and only they wait for outside code.
+ * wait for them. If the wait for outside code was deferred, only they make it.
  *
  * The caller queues each round's transfers, in order, between `enter` and `leave`. A run that gets
  * no scratch has one round with no pass, whose transfers go to and from the tensors themselves. */

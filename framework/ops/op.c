@@ -57,10 +57,12 @@ static weir_status call_kernel(weir_work *work, const launch *self) {
 
 static weir_outcome run(weir_work *work, void *state) {
   weir_stream *stream = work->stream;
+  bool on_gpu = weir_is_cuda_stream(stream);
+  /* The caller's own code may wait for anything, so a CPU stream's queue must not wait for it. */
+  if (!on_gpu && work->stays_on_caller) return weir_ran(call_kernel(work, state));
   weir_status status = weir_stream_begin_launch(stream);
   if (status != WEIR_OK) return weir_refused(status);
   void *previous = NULL;
-  bool on_gpu = weir_is_cuda_stream(stream);
   if (on_gpu) status = weir_driver.enter(stream->place.device, &previous);
   weir_outcome outcome =
       status == WEIR_OK ? weir_ran(call_kernel(work, state)) : weir_refused(status);
@@ -138,7 +140,8 @@ static weir_status check(const weir_op *op, const weir_tensor *const *tensors, w
     if (bytes <= WEIR_SMALL_BYTES)
       bytes += weir_view_numel(&storage->view) * weir_width(storage->view.dtype);
   }
-  if (!is_named) *ctx = weir_dispatch_context(owner, *ctx, bytes);
+  /* Other ops stay on weir's streams, or each outside stream would get a cuBLAS workspace. */
+  if (!is_named && op->on_caller) *ctx = weir_dispatch_context(owner, *ctx, bytes);
   for (int i = 0; i < count && owner->is_capturing; i++)
     WEIR_TRY(weir_owner_check_capture(owner, tensors[i]->storage.buffer));
   if (owner->is_capturing) *ctx = owner->context;

@@ -4,7 +4,7 @@
 /* The latest source that a stream has had on one timeline of another GPU. */
 typedef struct stream_source {
   weir_timeline *timeline;
-  uint64_t owner;
+  uint64_t stream_id;
   weir_mark mark;
 } stream_source;
 
@@ -70,14 +70,15 @@ weir_status weir_losses_check(const weir_work *work) {
 
 static weir_status remember_in_stream(weir_timeline *timeline, weir_mark mark) {
   WEIR_EACH (known, &stream_sources) {
-    bool is_same = known->owner == timeline->owner && known->mark.timeline == mark.timeline;
+    bool is_same = known->stream_id == timeline->stream_id && known->mark.timeline == mark.timeline;
     if (is_same && known->mark.step >= mark.step) return WEIR_OK;
     if (!is_same && weir_mark_progress(known->mark) != WEIR_DONE) continue;
-    *known = (stream_source){timeline, timeline->owner, mark};
+    *known = (stream_source){timeline, timeline->stream_id, mark};
     return WEIR_OK;
   }
   WEIR_TRY(WEIR_ARRAY_RESERVE(&stream_sources, 1));
-  stream_sources.items[stream_sources.count++] = (stream_source){timeline, timeline->owner, mark};
+  stream_sources.items[stream_sources.count++] =
+      (stream_source){timeline, timeline->stream_id, mark};
   return WEIR_OK;
 }
 
@@ -134,7 +135,7 @@ void weir_losses_note(int device, const weir_timeline *timeline) {
   weir_lock();
   for (int i = 0; i < stream_sources.count; i++) {
     stream_source source = stream_sources.items[i];
-    if (source.timeline->device != device || (timeline && source.owner != timeline->owner))
+    if (source.timeline->device != device || (timeline && source.stream_id != timeline->stream_id))
       continue;
     weir_unlock();
     bool is_lost = weir_mark_poll(source.mark) == WEIR_LOST;

@@ -47,11 +47,16 @@ bool weir_work_blocks(const weir_work *work) {
   return blocks;
 }
 
+weir_status weir_access_find_conflicts(const weir_access *access, weir_marks *marks) {
+  WEIR_EACH (old, &access->buffer->pending)
+    if (weir_access_conflicts(access, old->range, old->writes))
+      WEIR_TRY(weir_marks_add(marks, old->mark));
+  return WEIR_OK;
+}
+
 static weir_status claim(weir_work *work, weir_access *access) {
   weir_buffer *buffer = access->buffer;
-  WEIR_EACH (old, &buffer->pending)
-    if (weir_access_conflicts(access, old->range, old->writes))
-      WEIR_TRY(weir_marks_add(&work->claim->waits, old->mark));
+  WEIR_TRY(weir_access_find_conflicts(access, &work->claim->waits));
   WEIR_TRY(weir_losses_find_sources(work, access));
   WEIR_TRY(weir_outside_find(work, access));
   if (is_host_part(work, access))

@@ -6,12 +6,27 @@
 #include "outside.h"
 #include "workspace.h"
 
-weir_status weir_work_await_conflicts(const weir_work *work, weir_stream *stream) {
-  WEIR_EACH (mark, &work->claim->waits) {
+/* Makes `stream`, or the host if it is NULL, wait until none of that work is running. */
+static weir_status await_all(const weir_marks *marks, weir_stream *stream) {
+  WEIR_EACH (mark, marks) {
     weir_status status = stream ? weir_stream_wait_mark(stream, *mark) : weir_mark_wait(*mark);
     if (status != WEIR_OK && weir_mark_progress(*mark) == WEIR_PENDING) return status;
   }
   return WEIR_OK;
+}
+
+weir_status weir_work_await_device_conflicts(const weir_work *work, weir_stream *stream) {
+  weir_marks marks;
+  WEIR_ARRAY_INIT(&marks);
+  weir_status status = WEIR_OK;
+  weir_lock();
+  WEIR_EACH (access, &work->accesses)
+    if (status == WEIR_OK && weir_is_gpu(access->buffer->place))
+      status = weir_access_find_conflicts(access, &marks);
+  weir_unlock();
+  if (status == WEIR_OK) status = await_all(&marks, stream);
+  WEIR_ARRAY_FREE(&marks);
+  return status;
 }
 
 static weir_outcome refuse(weir_work *work, weir_status status) {
@@ -20,7 +35,7 @@ static weir_outcome refuse(weir_work *work, weir_status status) {
 }
 
 static weir_outcome run_on_gpu(weir_work *work) {
-  weir_status status = weir_work_await_conflicts(work, work->stream);
+  weir_status status = await_all(&work->claim->waits, work->stream);
   if (status != WEIR_OK) return refuse(work, status);
 
   weir_outcome outcome = weir_guard_run(work);
@@ -33,7 +48,7 @@ static weir_outcome run_on_gpu(weir_work *work) {
 }
 
 static weir_outcome run_here(weir_work *work) {
-  weir_status status = weir_work_await_conflicts(work, NULL);
+  weir_status status = await_all(&work->claim->waits, NULL);
   if (status == WEIR_OK && work->stream)
     status = weir_mark_wait(weir_timeline_end(work->stream->timeline));
   if (status != WEIR_OK) return refuse(work, status);
@@ -55,7 +70,7 @@ typedef struct queued_work {
 
 static void run_queued(weir_task *task) {
   weir_work *work = &((queued_work *)task)->work;
-  weir_ignore(weir_work_await_conflicts(work, NULL)); /* This can fail only inside a kernel. */
+  weir_ignore(await_all(&work->claim->waits, NULL)); /* This can fail only inside a kernel. */
   weir_guard_run_queued(work);
   weir_workspaces_release(&work->workspace);
   weir_context_release(work->context);

@@ -100,8 +100,11 @@ weir_outcome weir_work_run(weir_work *work);
 /* Tells whether weir_work_run would keep the caller until the host's part of the work is done. */
 bool weir_work_blocks(const weir_work *work);
 
-/* Makes `stream`, or the host if it is NULL, wait for the work that conflicts with this work. */
-weir_status weir_work_await_conflicts(const weir_work *work, weir_stream *stream);
+/* Makes a helper stream wait for the pending work that conflicts with this work's device memory. */
+weir_status weir_work_await_device_conflicts(const weir_work *work, weir_stream *stream);
+
+/* Adds the marks of the pending work that conflicts with an access. Needs the library's lock. */
+weir_status weir_access_find_conflicts(const weir_access *access, weir_marks *marks);
 
 /* These are steps 1 and 4. Work that was refused passes NULL for `end`, and enters nothing. */
 weir_status weir_work_claim(weir_work *work);

@@ -43,7 +43,9 @@ weir_status weir_place_check(weir_place place) {
   WEIR_REQUIRE(weir_is_gpu(place) || place.device == 0, "the %s place takes device 0, not %d",
                weir_place_name(place).text, place.device);
   if (place.kind == WEIR_PLACE_CPU) return WEIR_OK;
-  weir_status status = weir_device_check(place.device);
+  /* Any GPU serves to pin memory, and the last that is counted is usable. */
+  int device = weir_is_gpu(place) ? place.device : (int)weir_max(weir_device_count() - 1, 0);
+  weir_status status = weir_device_check(device);
   if (status == WEIR_OK) return WEIR_OK;
   return WEIR_FAIL(status, "%s is unavailable: %s", weir_place_name(place).text, weir_last_error());
 }

@@ -18,7 +18,7 @@ typedef struct entry {
 static entry *entries[WEIR_MAX_DEVICES];
 
 static bool is_spare(const entry *item) {
-  return item->timeline->owner == 0 &&
+  return item->timeline->stream_id == 0 &&
          weir_mark_progress(weir_timeline_end(item->timeline)) == WEIR_DONE;
 }
 
@@ -28,7 +28,7 @@ static void poll_closed(int device) {
   int count = 0;
   weir_lock();
   for (const entry *item = entries[device]; item && count < 16; item = item->next)
-    if (item->timeline->owner == 0) ends[count++] = weir_timeline_end(item->timeline);
+    if (item->timeline->stream_id == 0) ends[count++] = weir_timeline_end(item->timeline);
   weir_unlock();
   while (count > 0) weir_mark_poll(ends[--count]);
 }

@@ -8,6 +8,7 @@ static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint first_use;   /* 1 + the generation that first called the driver */
 static atomic_int device_count; /* The last of these GPUs is usable. */
 static atomic_int visible_count;
+static atomic_bool is_usable[WEIR_MAX_DEVICES];
 static weir_device devices[WEIR_MAX_DEVICES];
 static atomic_bool started[WEIR_MAX_DEVICES];
 static weir_kernel_list *preloads;
@@ -29,8 +30,9 @@ static weir_status discover(int *count) {
     int found;
     WEIR_TRY(weir_driver.count(&found));
     visible_count = found = (int)weir_min(found, WEIR_MAX_DEVICES);
+    for (int i = 0; i < found; i++) is_usable[i] = weir_driver.check(i) == WEIR_OK;
     /* CUDA lists the fastest GPUs first, so any that are too old for this build come last. */
-    while (found > 1 && weir_driver.check(found - 1) != WEIR_OK) found--;
+    while (found > 1 && !is_usable[found - 1]) found--;
     WEIR_TRY(weir_driver.check(found - 1));
     device_count = found;
   }
@@ -41,7 +43,7 @@ static weir_status discover(int *count) {
 weir_status weir_device_check(int device) {
   int count;
   weir_status status = discover(&count);
-  if (status == WEIR_OK && device >= 0 && device < count) return WEIR_OK;
+  if (status == WEIR_OK && device >= 0 && device < count && is_usable[device]) return WEIR_OK;
   if (status == WEIR_OK && device >= 0 && device < visible_count)
     status = weir_driver.check(device);
   if (status != WEIR_OK) return status;
@@ -58,7 +60,6 @@ int weir_device_count(void) {
 /* This can be tried again after a failure. */
 static weir_status start(weir_place place) {
   weir_device *device = &devices[place.device];
-  WEIR_TRY(weir_driver.check(place.device));
   if (device->info.memory == 0) WEIR_TRY(weir_driver.start(place.device, &device->info));
   for (const weir_kernel_list *list = preloads; list; list = list->next)
     for (size_t i = 0; i < list->count; i++)
@@ -80,9 +81,15 @@ weir_status weir_place_start(weir_place place) {
 
 weir_device *weir_device_get(int device) { return &devices[device]; }
 
+static int first_usable(void) {
+  int device = 0;
+  while (device + 1 < device_count && !is_usable[device]) device++;
+  return device;
+}
+
 weir_status weir_device_any(int *device) {
   *device = device_count == 1 ? 0 : weir_driver.current();
-  if (*device >= device_count) *device = 0;
+  if (*device >= device_count || !is_usable[*device]) *device = first_usable();
   for (int i = 0; i < device_count && !started[*device]; i++)
     if (started[i]) *device = i;
   return weir_place_start(weir_cuda(*device));
@@ -91,7 +98,8 @@ weir_status weir_device_any(int *device) {
 uint64_t weir_devices_in_use(void) {
   uint64_t set = 0;
   for (int device = 0; device < device_count; device++)
-    if (started[device] || weir_driver.is_active(device)) set |= (uint64_t)1 << device;
+    if (started[device] || (is_usable[device] && weir_driver.is_active(device)))
+      set |= (uint64_t)1 << device;
   return set;
 }
 

@@ -21,12 +21,12 @@ struct weir_stream {
   weir_timeline *timeline;
   weir_queue *queue;
   void *handle;
-  atomic_bool lent;      /* Outside code has the handle, and so could begin a capture on it. */
+  atomic_bool lent;      /* Outside code has the handle, so it may queue work or begin a capture. */
   atomic_bool capturing; /* weir_graph_begin has begun a capture on it. */
   _Atomic(weir_stream *) helpers[WEIR_MAX_DEVICES];
-  /* The first counts launches and the program's own waits. The helper has waited for the second. */
-  atomic_uint orders, orders_followed;
-  pthread_mutex_t launching; /* This is held while an op's kernel runs. */
+  atomic_uint orders; /* This counts the ops, replays and waits that the program has queued. */
+  atomic_uint orders_followed; /* The helper has been made to wait for this many of them. */
+  pthread_mutex_t launching;   /* This is held while an op's kernel runs. */
 };
 
 struct weir_context {

@@ -36,7 +36,7 @@ weir_status weir_timeline_open(int device, weir_timeline **out) {
     pthread_cond_init(&timeline->advanced, NULL);
   }
   weir_lock();
-  timeline->owner = ++streams_opened;
+  timeline->stream_id = ++streams_opened;
   weir_failure_keep(&devices[1 + device].orphan, weir_timeline_report(timeline));
   weir_unlock();
   *out = timeline;
@@ -46,7 +46,7 @@ weir_status weir_timeline_open(int device, weir_timeline **out) {
 void weir_timeline_close(weir_timeline *timeline) {
   if (timeline->generation != weir_generation) return;
   weir_lock();
-  timeline->owner = 0;
+  timeline->stream_id = 0;
   TAILQ_INSERT_TAIL(&devices[1 + timeline->device].closed, timeline, closed_link);
   weir_unlock();
 }

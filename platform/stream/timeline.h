@@ -15,10 +15,10 @@ typedef struct weir_timeline {
   int device;
   unsigned generation;
   _Atomic uint64_t issued, completed;
-  _Atomic uint64_t awaited; /* The latest step that another stream was made to wait for. */
-  _Atomic uint64_t owner;   /* Identifies the stream that uses the timeline, or is 0. */
-  atomic_bool lost;         /* The unfinished steps will never finish. */
-  atomic_bool active;       /* A device's synchronize has something to wait for or report here. */
+  _Atomic uint64_t awaited;   /* The latest step that another stream was made to wait for. */
+  _Atomic uint64_t stream_id; /* Identifies the stream that uses the timeline, or is 0. */
+  atomic_bool lost;           /* The unfinished steps will never finish. */
+  atomic_bool active;         /* A device's synchronize has something to wait for or report here. */
 
   pthread_mutex_t recording; /* Keeps a GPU's steps in the stream's order. */
   pthread_mutex_t lock; /* Guards the next five fields, and is never held across a driver call. */

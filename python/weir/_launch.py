@@ -4,7 +4,7 @@ Triton launches on PyTorch's current stream, and a kernel on any other stream wo
 """
 
 import functools
-import importlib
+import importlib.util
 import sys
 import types
 from collections.abc import Callable
@@ -14,6 +14,8 @@ from typing import Any
 @functools.lru_cache(maxsize=256)
 def torch_stream(device: int, handle: int) -> tuple[Any, tuple[int, ...]]:
     """PyTorch's core, or None if it has no GPU, and the numbers by which that knows the stream."""
+    if importlib.util.find_spec("torch") is None:
+        return None, ()
     torch = importlib.import_module("torch")
     if not torch.cuda.is_available():
         return None, ()

@@ -34,8 +34,10 @@ Test(machines, an_old_gpu_at_the_end_is_left_out) {
 
 Test(machines, an_old_gpu_in_front_leaves_the_others_their_numbers) {
   sim_set_unusable(0);
-  weir_context *ctx = NULL;
-  FAILS(weir_context_create(weir_cuda(0), &ctx), WEIR_ERROR_NO_DEVICE, "no kernels for GPU 0");
+  FAILS(weir_place_check(weir_cuda(0)), WEIR_ERROR_NO_DEVICE, "no kernels for GPU 0");
+  weir_tensor *pinned = new_pattern(weir_pinned(), MIB, 1);
+  CHECK_PATTERN(pinned, 1, NULL);
+  RELEASE(pinned);
   weir_tensor *tensor = new_pattern(weir_cuda(1), MIB, 1);
   CHECK_PATTERN(tensor, 1, NULL);
   RELEASE(tensor);

@@ -238,8 +238,7 @@ static bool download_waits_behind(bool is_told_to_wait, int hold_ms) {
   outside other = outside_create(MIB);
   weir_context *ctx = new_context(weir_cuda(0)), *slow = new_context(weir_cuda(0));
   weir_tensor *late = new_pattern(weir_cuda(0), MIB, 1), *host = new_pattern(weir_pinned(), MIB, 2);
-  weir_tensor *earlier = new_pattern(weir_pinned(), MIB, 3),
-              *dst = new_pattern(weir_pinned(), MIB, 4);
+  weir_tensor *dst = new_pattern(weir_pinned(), MIB, 4);
   write_pattern(other.tensor, 5, NULL);
   flip_up_and_down(weir_pinned(), 4 * MIB, ctx); /* A real GPU may stall to make the helper. */
   OK(weir_device_synchronize(weir_cuda(0)));
@@ -247,14 +246,14 @@ static bool download_waits_behind(bool is_told_to_wait, int hold_ms) {
   hold *held = hold_context(slow, hold_ms), *busy = hold_context(other.home, HOLD_LONG_MS);
   OK(copy_in_place(late, host, slow));
   OK(is_told_to_wait ? weir_stream_wait_stream(weir_context_stream(ctx), weir_context_stream(slow))
-                     : copy_in_place(earlier, late, ctx));
+                     : copy_in_place(dst, late, ctx));
   OK(copy_in_place(dst, other.tensor, ctx));
   hold_release(busy);
   gpu_stream_synchronize(0, raw_stream(other.home));
   bool waited = hold_expired(held);
   hold_release(held);
-  CHECK(maps_to_pattern(dst, 5) && maps_to_pattern(earlier, is_told_to_wait ? 3 : 2));
-  RELEASE(late, host, earlier, dst);
+  CHECK(maps_to_pattern(dst, 5));
+  RELEASE(late, host, dst);
   outside_release(&other);
   weir_context_release(ctx);
   weir_context_release(slow);

@@ -88,7 +88,8 @@ TestOnGpu(current_stream, a_batch_asks_once_and_small_work_runs_on_that_stream) 
   questions = 0;
   OK(weir_tensor_copy_many(pairs, PAIRS, NULL));
   CHECK(questions == 1);
-  static const weir_op idle = {sizeof idle, "idle", .cuda = do_nothing, .output_count = 1};
+  static const weir_op idle = {sizeof idle, "idle", .cuda = do_nothing, .output_count = 1,
+                               .on_caller = true};
   OK(weir_op_run(NULL, &idle, NULL, &pairs[0].dst, NULL));
   for (int i = 0; i < PAIRS; i++) {
     CHECK_PATTERN(pairs[i].dst, (uint64_t)i, NULL);

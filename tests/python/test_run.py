@@ -2,6 +2,8 @@
 
 import threading
 
+import threading
+
 import numpy as np
 import pytest
 from arrays import to_numpy
@@ -89,6 +91,48 @@ def test_autograd_sees_the_write(torch):
     weir.run(double, [x], [saved])
     with pytest.raises(RuntimeError, match="inplace"):
         loss.backward()
+
+
+def test_autograd_sees_the_write_of_a_function_that_raised(torch):
+    x, saved = torch.ones(4, requires_grad=True), torch.ones(4)
+    loss = (x * saved).sum()
+    with pytest.raises(ZeroDivisionError):
+        weir.run(lambda call: double(call) or 1 / 0, [x], [saved])
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_a_generator_is_refused():
+    with pytest.raises(TypeError, match="did nothing"):
+        weir.run(lambda call: (yield), outputs=[weir.empty(1)])
+
+
+def test_queued_work_goes_on_while_the_function_runs():
+    """A fork waits for that work while it holds the GIL."""
+    ctx, other = weir.Context("cpu"), weir.empty(1 << 20)
+
+    def fill():
+        weir.fill(other, 5, ctx)
+        ctx.synchronize()
+
+    def wait_for_fill(call):
+        thread = threading.Thread(target=fill)
+        thread.start()
+        thread.join(10)
+        assert not thread.is_alive()
+
+    weir.run(wait_for_fill, ctx=ctx)
+    assert other[-1].item() == 5
+
+
+def test_triton_needs_no_pytorch(run_python):
+    run_python(
+        """import sys, types, weir._launch
+sys.modules.update(triton=types.ModuleType("triton"), torch=None)
+calls = []
+weir._launch.call_on_gpu(calls.append, 7, 0, 0)
+assert calls == [7]"""
+    )
 
 
 @pytest.fixture(params=["triton", "cupy raw", "cupy elementwise", "torch"])

@@ -235,3 +235,10 @@ def test_a_number_is_an_operand_of_add_and_mul(device, dtype):
     weir.mul(tensor, 3, tensor)
     weir.add(tensor, tensor, np.dtype(dtype).type(-2))
     assert (np.from_dlpack(tensor, device="cpu") == 3 * values - 2).all()
+
+
+@pytest.mark.parametrize("value", [2**63, 0xDEADBEEFDEADBEEF, 2**64 - 1])
+def test_fill_keeps_every_bit_of_a_uint64(value):
+    tensor = weir.empty(1, "uint64")
+    weir.fill(tensor, value)
+    assert tensor.item() == value

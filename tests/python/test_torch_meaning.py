@@ -126,8 +126,8 @@ def test_tensors_without_plain_memory_are_refused(torch):
     for tensor in (
         torch.eye(2).to_sparse(),
         torch.ones(4, device="meta")[1:],
-        torch.ones(2, dtype=torch.float8_e4m3fnuz),
-        torch.ones((1,) * 9),
+        torch.empty(2, dtype=torch.complex32),
+        torch.ones((1,) * 17),
     ):
         with pytest.raises((BufferError, ValueError, weir.Error)):
             weir.Tensor().copy_from(tensor)
