@@ -22,7 +22,7 @@
 #define FAULTING_THREADS 8
 
 /* A team is judged by whether the link had to wait for over a quarter of this many chunks. */
-#define JUDGED_CHUNKS 128
+#define JUDGED_CHUNKS 32
 
 /* Each piece costs the host about as much time as copying this many bytes. */
 #define PIECE_COST 512
@@ -121,7 +121,7 @@ static void send(pipeline *self) {
 
 static bool open_transfer(pipeline *self, bool may_wait) {
   transfer *item = transfer_at(self, self->opened);
-  bool rested = !self->is_upload && self->threads > 1;
+  bool rested = !self->is_upload && self->threads > 2;
   if (may_wait ? !succeeds(self, weir_staging_take(self->stream, self->next.bytes, &item->lease))
                : !weir_staging_try(self->stream, self->next.bytes, rested, &item->lease))
     return false;
@@ -144,9 +144,11 @@ static void give_slot_back(transfer *item) {
   item->lease.slot = NULL;
 }
 
-/* The host can be slower than the plan assumed, as when it takes faults in a mapped file. */
+/* The host can be slower than the plan assumed: a mapped file takes faults, and other programs
+ * compete for the memory. */
 static void grow_if_behind(pipeline *self) {
-  self->late += self->crossed == self->sent;
+  if (self->sent == 0 || self->threads == 1 || self->threads == WEIR_LINK_THREADS) return;
+  self->late += weir_mark_poll(transfer_at(self, self->sent - 1)->moved) == WEIR_DONE;
   if (self->sent % JUDGED_CHUNKS != JUDGED_CHUNKS - 1) return;
   if (4 * self->late > JUDGED_CHUNKS)
     self->threads = (int)weir_min(WEIR_LINK_THREADS, weir_num_threads());
