@@ -2,8 +2,6 @@
 
 import threading
 
-import threading
-
 import numpy as np
 import pytest
 from arrays import to_numpy
