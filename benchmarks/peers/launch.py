@@ -24,7 +24,7 @@ TWICE = cupy.RawKernel(
 )
 
 
-@triton.jit  # type: ignore[misc]
+@triton.jit
 def double(x, y):  # type: ignore[no-untyped-def]
     at = tl.arange(0, 256)
     tl.store(y + at, 2 * tl.load(x + at))

@@ -54,7 +54,7 @@ def write_leads(axes: Any, rows: list[Json]) -> None:
     axes.annotate("best peer / weir", (1.01, -1.1), color=GREY, **place)
     for y, row in enumerate(rows):
         if row["ratio"]:
-            lead = f"{1 / row['ratio']:.2f}\N{MULTIPLICATION SIGN}"
+            lead = f"{1 / row['ratio']:.{3 if row['ratio'] > 50 else 2}f}\N{MULTIPLICATION SIGN}"
             axes.annotate(lead, (1.09, y), ha="right", **place)
             axes.annotate(row["best_peer"]["library"], (1.11, y), color=GREY, **place)
 
