@@ -34,15 +34,16 @@ core_libs += static_library('weir-kernels',
 cpu_variants = {}
 if host_machine.cpu_family() == 'x86_64'
   cpu_variants = {
-    'avx2': ['-mavx2'],
-    'avx512': ['-DWEIR_AVX512', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512'],
+    'avx2': ['-mavx2', '-mf16c'],
+    'avx512': ['-DWEIR_AVX512', '-mf16c', '-mavx512bw', '-mavx512dq', '-mavx512vl',
+               '-mprefer-vector-width=512'],
   }
   # A loop with a choice in it vectorises only if its arithmetic is known not to trap.
   foreach name, flags : cpu_variants
     core_libs += static_library('weir-cpu-' + name,
       'copy/cpu/x86_convert.c',
       'copy/cpu/x86_move.c',
-      c_args: [flags, '-mf16c', '-fno-trapping-math'],
+      c_args: [flags, '-fno-trapping-math'],
       dependencies: kernels_dep,
       kwargs: layer,
     )

@@ -68,7 +68,7 @@ static void write_values(weir_tensor *tensor, const double *values, weir_context
                             weir_tensor_shape(tensor), weir_tensor_place(tensor), ctx));
 }
 
-static double *read_values(const weir_tensor *tensor, weir_context *ctx) {
+double *read_values(const weir_tensor *tensor, weir_context *ctx) {
   double *values = new_doubles(weir_tensor_numel(tensor));
   OK(weir_tensor_to_array(tensor, values, WEIR_FLOAT64, weir_tensor_numel(tensor), ctx));
   return values;

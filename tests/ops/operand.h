@@ -57,6 +57,8 @@ void check_operand(const operand *out, const double *expected, const double *sla
 void free_operand(operand *tensor);
 
 double *new_doubles(int64_t count);
+/* Returns the elements in row-major order, in an array that the caller frees. */
+double *read_values(const weir_tensor *tensor, weir_context *ctx);
 /* The spacing of a dtype's numbers just above 1, or 0 for integers. */
 double epsilon_of(weir_dtype dtype);
 

@@ -122,6 +122,34 @@ TEST_ON_BOTH(sum, accumulates_in_a_wider_type) {
   }
 }
 
+/* Each row holds one of the 65,536 bit patterns among zeros, so its sum must be that number. The
+ * patterns include subnormals, infinities and NaNs, and they take each column in turn. */
+static void keeps_every_half(weir_place place, weir_context *ctx) {
+  enum { PATTERNS = 1 << 16, COLUMNS = 67 };
+  static uint16_t rows[PATTERNS][COLUMNS], patterns[PATTERNS];
+  for (int i = 0; i < PATTERNS; i++) rows[i][i % COLUMNS] = patterns[i] = (uint16_t)i;
+  static const weir_dtype halves[] = {WEIR_FLOAT16, WEIR_BFLOAT16};
+  for (int k = 0; k < COUNT(halves); k++) {
+    weir_tensor *a = new_unallocated(halves[k]), *alone = new_unallocated(halves[k]);
+    weir_tensor *out = new_tensor(halves[k], place, SHAPE(PATTERNS));
+    OK(weir_tensor_from_array(a, rows, halves[k], SHAPE(PATTERNS, COLUMNS), place, ctx));
+    OK(weir_tensor_from_array(alone, patterns, halves[k], SHAPE(PATTERNS), place, ctx));
+    OK(weir_sum(out, a, 1, (int[]){1}, ctx));
+    double *sums = read_values(out, ctx), *expected = read_values(alone, ctx);
+    for (int i = 0; i < PATTERNS; i++) {
+      describe_case("%s 0x%04x", weir_dtype_name(halves[k]), i);
+      CHECK(isnan(expected[i]) ? isnan(sums[i]) : sums[i] == expected[i]);
+    }
+    free(sums);
+    free(expected);
+    RELEASE(a, alone, out);
+  }
+}
+
+Test(sum, keeps_every_half_without_vectors) { run_with_isa("scalar", keeps_every_half); }
+Test(sum, keeps_every_half_with_avx2) { run_with_isa("avx2", keeps_every_half); }
+Test(sum, keeps_every_half_on_cpu) { run_at(weir_cpu(), keeps_every_half); }
+
 TEST_ON_BOTH(sum, gives_the_same_bits_with_any_number_of_threads) {
   rng random = {1};
   operand a = new_operand(&random, WEIR_FLOAT64, (extents){2, {701, 997}}, false, ctx);

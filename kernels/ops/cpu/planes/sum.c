@@ -3,6 +3,10 @@
 #include "elements.h"
 #include "planes.h"
 
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
 /* A row is added into this many independent subtotals, so that vector instructions can do it. */
 #define SUBTOTALS 32
 
@@ -19,18 +23,56 @@ WEIR_INLINE void prefetch_ahead(const char *in, int64_t stride) {
     __builtin_prefetch((const void *)((uintptr_t)in + WEIR_PREFETCH_BYTES + at));
 }
 
+/* Converts a dense block of a half type, in an order that depends on the dtype alone. Returns false
+ * where converting term by term is as quick. */
+WEIR_INLINE bool widen_block(float wide[SUBTOTALS], const char *in, weir_dtype dtype) {
+  if (dtype == WEIR_BFLOAT16) { /* Splitting a word of two terms is quicker than widening each. */
+    for (int k = 0; k < SUBTOTALS / 2; k++) {
+      uint32_t word;
+      memcpy(&word, in + k * sizeof word, sizeof word);
+      wide[k] = from_bits(word << 16);
+      wide[k + SUBTOTALS / 2] = from_bits(word & 0xffff0000);
+    }
+    return true;
+  }
+#ifdef __F16C__
+  if (dtype == WEIR_FLOAT16) {
+    for (int k = 0; k < SUBTOTALS / 8; k++)
+      _mm256_storeu_ps(wide + 8 * k, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)in + k)));
+    return true;
+  }
+#endif
+  return false;
+}
+
 /* The compiler makes loops for dense rows, and loops for any strides. Totals have 8 bytes. */
-#define DEFINE_SUM(name, bytes, total_type)                                                        \
+#define DEFINE_SUM(name, dtype, bytes, total_type)                                                 \
   typedef total_type name##_total;                                                                 \
                                                                                                    \
   WEIR_INLINE name##_total term_##name(const char *at) { return (name##_total)load_##name(at); }   \
                                                                                                    \
-  WEIR_INLINE name##_total row_##name(const char *in, int64_t count, int64_t stride) {             \
-    name##_total subtotals[SUBTOTALS] = {0}, rest = 0;                                             \
-    for (; count >= SUBTOTALS; count -= SUBTOTALS, in += SUBTOTALS * stride) {                     \
-      prefetch_ahead(in, stride);                                                                  \
-      for (int k = 0; k < SUBTOTALS; k++) subtotals[k] += term_##name(in + k * stride);            \
+  WEIR_INLINE void block_##name(name##_total *subtotals, const char *in, int64_t stride,           \
+                                bool is_first) {                                                   \
+    prefetch_ahead(in, stride);                                                                    \
+    float wide[SUBTOTALS];                                                                         \
+    bool widened = stride == (bytes) && widen_block(wide, in, dtype);                              \
+    for (int k = 0; k < SUBTOTALS; k++) {                                                          \
+      name##_total term = widened ? (name##_total)wide[k] : term_##name(in + k * stride);          \
+      subtotals[k] = is_first ? term : subtotals[k] + term;                                        \
     }                                                                                              \
+  }                                                                                                \
+                                                                                                   \
+  /* A dense row's first block sets the subtotals, since clearing them slows short rows. */        \
+  WEIR_INLINE name##_total row_##name(const char *in, int64_t count, int64_t stride) {             \
+    name##_total subtotals[SUBTOTALS], rest = 0;                                                   \
+    if (stride == (bytes) && count >= SUBTOTALS) {                                                 \
+      block_##name(subtotals, in, stride, true);                                                   \
+      count -= SUBTOTALS, in += SUBTOTALS * stride;                                                \
+    } else {                                                                                       \
+      memset(subtotals, 0, sizeof subtotals);                                                      \
+    }                                                                                              \
+    for (; count >= SUBTOTALS; count -= SUBTOTALS, in += SUBTOTALS * stride)                       \
+      block_##name(subtotals, in, stride, false);                                                  \
     for (int k = 0; k < count; k++) rest += term_##name(in + k * stride);                          \
     ROLLED for (int k = 0; k < 16; k++) subtotals[k] += subtotals[k + 16];                         \
     ROLLED for (int k = 0; k < 8; k++) subtotals[k] += subtotals[k + 8];                           \
@@ -73,12 +115,12 @@ WEIR_INLINE void prefetch_ahead(const char *in, int64_t stride) {
       across_##name(*plane, out_stride, stride);                                                   \
   }
 
-DEFINE_SUM(float16, 2, double)
-DEFINE_SUM(bfloat16, 2, double)
-DEFINE_SUM(float32, 4, double)
-DEFINE_SUM(float64, 8, double)
-DEFINE_SUM(int32, 4, uint64_t)
-DEFINE_SUM(int64, 8, uint64_t)
+DEFINE_SUM(float16, WEIR_FLOAT16, 2, double)
+DEFINE_SUM(bfloat16, WEIR_BFLOAT16, 2, double)
+DEFINE_SUM(float32, WEIR_FLOAT32, 4, double)
+DEFINE_SUM(float64, WEIR_FLOAT64, 8, double)
+DEFINE_SUM(int32, WEIR_INT32, 4, uint64_t)
+DEFINE_SUM(int64, WEIR_INT64, 8, uint64_t)
 
 void WEIR_THIS_VARIANT(weir_sum_plane)(const weir_plane *plane) {
   static weir_plane_fn *const sum[WEIR_DTYPE_COUNT] = {
