@@ -146,6 +146,7 @@ static void keeps_every_half(weir_place place, weir_context *ctx) {
   }
 }
 
+/* Only the CPU has loads of its own for the half types, one for each instruction set. */
 Test(sum, keeps_every_half_without_vectors) { run_with_isa("scalar", keeps_every_half); }
 Test(sum, keeps_every_half_with_avx2) { run_with_isa("avx2", keeps_every_half); }
 Test(sum, keeps_every_half_on_cpu) { run_at(weir_cpu(), keeps_every_half); }

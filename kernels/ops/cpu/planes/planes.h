@@ -1,6 +1,6 @@
 /* Declares the CPU ops' innermost loops. Most work on a plane, which is the two inner axes of a
- * tile. Each is plain C, which is compiled once for each instruction set and gives the same bits
- * with all of them. */
+ * tile. Each is compiled once for each instruction set, and gives the same bits with all of them.
+ */
 #ifndef WEIR_KERNELS_OPS_CPU_PLANES_PLANES_H
 #define WEIR_KERNELS_OPS_CPU_PLANES_PLANES_H
 

@@ -23,21 +23,30 @@ WEIR_INLINE void prefetch_ahead(const char *in, int64_t stride) {
     __builtin_prefetch((const void *)((uintptr_t)in + WEIR_PREFETCH_BYTES + at));
 }
 
-/* Converts a dense block of a half type, in an order that depends on the dtype alone. Returns false
- * where converting term by term is as quick. */
+/* Converts a dense block of a half type, or returns false if this variant has no quick way for the
+ * dtype. bfloat16 is read in words of two terms, so its even terms come first and its odd ones
+ * after. Every variant must keep to the same order, or their sums would differ. */
 WEIR_INLINE bool widen_block(float wide[SUBTOTALS], const char *in, weir_dtype dtype) {
-  if (dtype == WEIR_BFLOAT16) { /* Splitting a word of two terms is quicker than widening each. */
+  if (dtype == WEIR_BFLOAT16) {
+    uint32_t bits[SUBTOTALS];
     for (int k = 0; k < SUBTOTALS / 2; k++) {
       uint32_t word;
       memcpy(&word, in + k * sizeof word, sizeof word);
-      wide[k] = from_bits(word << 16);
-      wide[k + SUBTOTALS / 2] = from_bits(word & 0xffff0000);
+      bits[k] = word << 16;
+      bits[k + SUBTOTALS / 2] = word & 0xffff0000;
     }
+    memcpy(wide, bits, sizeof bits);
     return true;
   }
-#ifdef __F16C__
+#if defined(__AVX512F__)
   if (dtype == WEIR_FLOAT16) {
-    for (int k = 0; k < SUBTOTALS / 8; k++)
+    for (int64_t k = 0; k < SUBTOTALS / 16; k++)
+      _mm512_storeu_ps(wide + 16 * k, _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)in + k)));
+    return true;
+  }
+#elif defined(__F16C__)
+  if (dtype == WEIR_FLOAT16) {
+    for (int64_t k = 0; k < SUBTOTALS / 8; k++)
       _mm256_storeu_ps(wide + 8 * k, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)in + k)));
     return true;
   }
@@ -51,6 +60,7 @@ WEIR_INLINE bool widen_block(float wide[SUBTOTALS], const char *in, weir_dtype d
                                                                                                    \
   WEIR_INLINE name##_total term_##name(const char *at) { return (name##_total)load_##name(at); }   \
                                                                                                    \
+  /* The first block is added to zero, since GCC would make a plain copy with narrow stores. */    \
   WEIR_INLINE void block_##name(name##_total *subtotals, const char *in, int64_t stride,           \
                                 bool is_first) {                                                   \
     prefetch_ahead(in, stride);                                                                    \
@@ -58,7 +68,7 @@ WEIR_INLINE bool widen_block(float wide[SUBTOTALS], const char *in, weir_dtype d
     bool widened = stride == (bytes) && widen_block(wide, in, dtype);                              \
     for (int k = 0; k < SUBTOTALS; k++) {                                                          \
       name##_total term = widened ? (name##_total)wide[k] : term_##name(in + k * stride);          \
-      subtotals[k] = is_first ? term : subtotals[k] + term;                                        \
+      subtotals[k] = (is_first ? 0 : subtotals[k]) + term;                                         \
     }                                                                                              \
   }                                                                                                \
                                                                                                    \
