@@ -37,7 +37,7 @@ def cupy_stream(device: int, handle: int) -> Any:
     return cuda.ExternalStream(handle, device)
 
 
-def call_on_gpu(function: Callable[[Any], object], call: Any, device: int, handle: int) -> None:
+def call_on_gpu(function: Callable[[Any], object], call: Any, device: int, handle: int) -> object:
     modules = sys.modules
     core = None
     if "torch" in modules or "triton" in modules:
@@ -51,9 +51,8 @@ def call_on_gpu(function: Callable[[Any], object], call: Any, device: int, handl
     try:
         if "cupy" in modules:
             with cupy_stream(device, handle):
-                function(call)
-        else:
-            function(call)
+                return function(call)
+        return function(call)
     finally:
         if core:
             core._cuda_setStream(*previous)

@@ -100,9 +100,13 @@ def test_autograd_sees_the_write_of_a_function_that_raised(torch):
         loss.backward()
 
 
-def test_a_generator_is_refused():
+def test_a_generator_is_refused(device):
     with pytest.raises(TypeError, match="did nothing"):
-        weir.run(lambda call: (yield), outputs=[weir.empty(1)])
+        weir.run(lambda call: (yield), outputs=[weir.empty(1, place=device)])
+
+
+def test_a_launch_passes_on_the_result_by_which_generators_are_known(run_python):
+    run_python("import weir._launch; assert weir._launch.call_on_gpu(abs, -7, 0, 0) == 7")
 
 
 def test_queued_work_goes_on_while_the_function_runs():
