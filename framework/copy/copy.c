@@ -70,9 +70,7 @@ static weir_status validate_all(batch *self) {
       prefetch(self->pairs[i + 8].src, self->pairs[i + 4].src);
     }
     WEIR_TRY(validate(self, i));
-    const weir_view *view = &self->pairs[i].src->storage.view;
-    if (self->bytes <= WEIR_SMALL_BYTES)
-      self->bytes += weir_view_numel(view) * weir_width(view->dtype);
+    weir_dispatch_count(&self->bytes, &self->pairs[i].src->storage.view);
   }
   /* A later pair may have revealed a capture that the first can't join. */
   return self->call.owner.is_capturing ? validate(self, 0) : WEIR_OK;

@@ -137,8 +137,7 @@ static weir_status check(const weir_op *op, const weir_tensor *const *tensors, w
   for (int i = 0; i < count; i++) {
     const weir_storage *storage = &tensors[i]->storage;
     WEIR_TRY(weir_dispatch_owner(owner, *ctx, storage->buffer));
-    if (bytes <= WEIR_SMALL_BYTES)
-      bytes += weir_view_numel(&storage->view) * weir_width(storage->view.dtype);
+    weir_dispatch_count(&bytes, &storage->view);
   }
   /* Other ops stay on weir's streams, or each outside stream would get a cuBLAS workspace. */
   if (!is_named && op->on_caller) *ctx = weir_dispatch_context(owner, *ctx, bytes);
