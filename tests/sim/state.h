@@ -140,9 +140,9 @@ weir_status sim_graph_launch(int device, void *stream, void *graph);
 void sim_graph_destroy(int device, void *graph);
 
 /* memory.c */
-/* Checks that work on `device` may be queued on the range. */
 /* Tells whether the range is memory of another GPU. */
 bool sim_is_on_peer(int device, sim_range range);
+/* Checks that work on `device` may be queued on the range. */
 sim_access sim_access_new(int device, sim_range range, bool by_dma);
 /* Checks that the memory is still there when the work runs. */
 void sim_access_check(const sim_access *access);
