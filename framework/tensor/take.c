@@ -91,7 +91,9 @@ weir_status weir_tensor_take(const weir_tensor *tensor, int axis, const weir_ten
   const weir_view *whole = &tensor->storage.view;
   weir_view shaped = *whole, view;
   int64_t count = shaped.shape[axis] = weir_tensor_numel(indices);
-  WEIR_TRY(weir_view_init(&view, whole->dtype, whole->rank, shaped.shape, whole->strides));
+  /* An axis of one position may have any stride, which must not count when that one repeats. */
+  if (whole->shape[axis] == 1) shaped.strides[axis] = 0;
+  WEIR_TRY(weir_view_init(&view, whole->dtype, whole->rank, shaped.shape, shaped.strides));
   view.data = whole->data;
   weir_indices *kept = NULL;
   if (count > 0) WEIR_TRY(weir_indices_create(count, &kept));

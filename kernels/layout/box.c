@@ -61,7 +61,7 @@ void weir_loop_narrow(weir_loop *loop, int axis, int64_t first, int64_t size) {
   int64_t start = weir_max(first, 0);
   cut->size = weir_min(first + size, cut->size) - start;
   for (int k = 0; k < WEIR_LOOP_OPERANDS; k++)
-    if (cut->stride[k] != 0) loop->data[k] += start * cut->stride[k];
+    loop->data[k] = weir_moved(loop->data[k], start * cut->stride[k]);
   for (int k = 0; k < 2; k++)
     if (cut->entry_step[k]) loop->shifts[k].table += start * cut->entry_step[k];
 }

@@ -26,13 +26,14 @@ static void drop_shifts(weir_loop *loop, int side) {
 }
 
 void weir_loop_fold_shifts(weir_loop *loop, int side) {
-  loop->data[side] += *loop->shifts[side].table * loop->shifts[side].unit;
+  const weir_shifts *shifts = &loop->shifts[side];
+  loop->data[side] = weir_moved(loop->data[side], *shifts->table * shifts->unit);
   drop_shifts(loop, side);
 }
 
 static void turn(weir_loop *loop, weir_axis *axis) {
   for (int k = 0; k < WEIR_LOOP_OPERANDS; k++) {
-    if (axis->stride[k] != 0) loop->data[k] += (axis->size - 1) * axis->stride[k];
+    loop->data[k] = weir_moved(loop->data[k], (axis->size - 1) * axis->stride[k]);
     axis->stride[k] = -axis->stride[k];
   }
   for (int k = 0; k < 2; k++) {

@@ -38,6 +38,12 @@ typedef struct weir_loop {
   weir_axis axis[WEIR_MAX_RANK]; /* The innermost axis comes first. */
 } weir_loop;
 
+/* Until its shift is added, an indexed position may lie anywhere, even past the ends of the address
+ * space. C leaves that undefined for pointers, so an operand's address moves as an integer. */
+static inline char *weir_moved(char *data, int64_t bytes) {
+  return (char *)((uintptr_t)data + (uintptr_t)bytes);
+}
+
 static inline const int64_t *weir_shifts_on_gpu(const weir_shifts *shifts) {
   return (const int64_t *)((uintptr_t)shifts->table + (uintptr_t)shifts->to_gpu);
 }

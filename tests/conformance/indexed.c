@@ -274,3 +274,37 @@ Test(indexed, a_write_heals_only_what_the_same_indices_failed_to_write) {
   OK(read_all(pool));
   RELEASE(pool, good, bad, failed, others, again);
 }
+
+/* Checks that every row of `view` is 7, 8, 9. The conversion makes the copy go by boxes. */
+static void check_rows(const weir_tensor *view) {
+  int64_t count = weir_tensor_numel(view), *got = checked_malloc((size_t)count * sizeof *got);
+  OK(weir_tensor_to_array(view, got, WEIR_INT64, count, NULL));
+  for (int64_t i = 0; i < count; i++) CHECK(got[i] == 7 + i % 3);
+  free(got);
+}
+
+TestOnCpuAndGpu(indexed, a_single_row_repeats_whatever_its_stride) {
+  const int64_t strides[] = {-((int64_t)1 << 48), (int64_t)1 << 56, -((int64_t)1 << 56)};
+  weir_tensor *bytes = new_tensor(WEIR_UINT8, place, SHAPE(3)), *row;
+  OK(weir_tensor_from_array(bytes, (uint8_t[]){7, 8, 9}, WEIR_UINT8, SHAPE(3), place, NULL));
+  for (int i = 0; i < COUNT(strides); i++) {
+    OK(weir_tensor_as_strided(bytes, SHAPE(1, 3), (int64_t[]){strides[i], 1}, 0, &row));
+    weir_tensor *view = new_rows(row, INDICES(0, -1, 0, 0, 0, -1, 0, 0));
+    check_rows(view);
+    RELEASE(row, view);
+  }
+  RELEASE(bytes);
+}
+
+/* Before its shift is added, a position may lie below address 0, which is for the sanitizers to
+ * judge. Only the first row is memory. */
+Test(indexed, many_indices_may_step_past_the_ends_of_the_address_space) {
+  static uint8_t memory[] = {7, 8, 9};
+  static int64_t zeros[4096];
+  weir_tensor *pool;
+  OK(weir_tensor_wrap(memory, WEIR_UINT8, SHAPE(2, 3), (int64_t[]){-((int64_t)1 << 40), 1},
+                      weir_cpu(), NULL, &pool));
+  weir_tensor *view = new_rows(pool, COUNT(zeros), zeros);
+  check_rows(view);
+  RELEASE(pool, view);
+}

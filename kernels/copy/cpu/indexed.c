@@ -89,9 +89,10 @@ static void list_side(char **out, const weir_axis *axis, int side, char *data,
   int64_t stride = axis->stride[side], step = axis->entry_step[side], unit = shifts->unit;
   const int64_t *table = shifts->table;
   if (step)
-    for (int64_t i = first; i < end; i++) *out++ = data + (i * stride + table[i * step] * unit);
+    for (int64_t i = first; i < end; i++)
+      *out++ = weir_moved(data, i * stride + table[i * step] * unit);
   else
-    for (int64_t i = first; i < end; i++) *out++ = data + i * stride;
+    for (int64_t i = first; i < end; i++) *out++ = weir_moved(data, i * stride);
 }
 
 /* Lists the rows of the axes from `inner` to `outer`, and moves them whenever the list is full. */
