@@ -362,7 +362,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     begin_step(&current, &next);
     views[take(&in, sizeof views / sizeof *views)](&in, &current, &next);
   }
+  bool gpus_reach_it = current.tensor && weir_tensor_place(current.tensor).kind != WEIR_PLACE_CPU;
   weir_tensor_release(current.tensor);
+  /* Device or pinned memory that was exported goes to its deleter only after a wait for the GPUs.
+   */
+  for (int gpu = 0; gpus_reach_it && gpu < weir_device_count(); gpu++)
+    REQUIRE(weir_device_synchronize(weir_cuda(gpu)) == WEIR_OK);
   REQUIRE(weir_device_synchronize(weir_cpu()) == WEIR_OK && deletions == 1);
   return 0;
 }
