@@ -118,6 +118,21 @@ static bool is_over_bound(const weir_heap *heap, demand more) {
          heap->quarantine_count > MAX_QUARANTINED_BLOCKS;
 }
 
+/* Lets other threads go on, in a polling loop. `*since` is 0 before its first turn. */
+static void pause_polling(int64_t *since) {
+  if (*since == 0) *since = weir_now();
+  weir_unlock();
+  weir_pause(*since);
+  weir_lock();
+}
+
+/* Tells whether the pool would have to grow now, but won't once other threads' frees have returned.
+ * They return at once, unless a fence is in their way. */
+static bool is_pool_refilling(const weir_heap *heap, size_t capacity) {
+  return heap->pooled < capacity && heap->pooled + heap->freeing >= capacity &&
+         weir_blocks_are_pooled(heap->place) && !is_fenced(heap);
+}
+
 /* Waits a little for released memory to come free, and tells whether there was any to wait for. It
  * polls, since a wait for any one block could be a wait for a stalled stream. A kernel waits for
  * GPUs only, because the work of a CPU stream may be waiting for that kernel. */
@@ -127,12 +142,8 @@ static bool await_memory(weir_heap *heap, int64_t *since) {
   if (heap->quarantine_count > 0 &&
       (heap->quarantined >= heap->busy || heap->quarantine_count > MAX_QUARANTINED_BLOCKS)) {
     if (weir_heap_drain(heap) != WEIR_OK) return false;
-  } else if (*since == 0) {
-    *since = weir_now();
   } else {
-    weir_unlock();
-    weir_pause(*since);
-    weir_lock();
+    pause_polling(since);
   }
   weir_heaps_poll(INT32_MAX);
   weir_unlock();
@@ -218,6 +229,10 @@ static weir_status allocate(weir_heap *heap, request ask, weir_buffer **out) {
   for (bool was_refused = false; !reuse(heap, capacity, ask.user, out);) {
     if (heap->in_use + more.held > heap->limit) return exhausted(heap, ask.size, "over the limit");
     if (ask.may_wait || weir_blocks_are_pooled(heap->place)) make_room(heap, more);
+    if (ask.may_wait && is_pool_refilling(heap, more.held)) {
+      pause_polling(&since);
+      continue;
+    }
     bool is_over_limit = heap->in_use + more.held + unavailable(heap) + heap->idle > heap->limit;
     if (is_over_limit || is_over_bound(heap, more)) {
       if (ask.may_wait && await_memory(heap, &since)) continue;

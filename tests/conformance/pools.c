@@ -1,4 +1,6 @@
 /* How weir uses CUDA's pools beside a neighbour, and how it does without them, on the simulator. */
+#include <pthread.h>
+
 #include "check.h"
 #include "sim.h"
 
@@ -94,6 +96,56 @@ Test(pools, a_loop_over_many_sizes_grows_no_pool) {
         RELEASE(new_tensor(WEIR_UINT8, places[i], SHAPE(bytes)));
   }
   CHECK(sim_count().growths == growths && sim_count().stalls == 0);
+}
+
+static pthread_t rival;
+
+static void *allocate_block(void *place) {
+  return new_tensor(WEIR_UINT8, *(weir_place *)place, SHAPE(100 * MIB));
+}
+
+static weir_place contested;
+
+/* The sleep gives the rival time to do the wrong thing. */
+static void start_rival(void) {
+  CHECK(pthread_create(&rival, NULL, allocate_block, &contested) == 0);
+  sleep_ms(50);
+}
+
+Test(pools, a_block_on_its_way_back_serves_another_thread_without_growth) {
+  weir_place places[] = {weir_cuda(0), weir_pinned()};
+  for (int i = 0; i < COUNT(places); i++) {
+    contested = places[i];
+    void *block = allocate_block(&contested);
+    size_t peak = stats_of(contested).peak;
+    int64_t growths = sim_count().growths;
+    sim_before_next(SIM_FREE, start_rival);
+    RELEASE(block);
+    CHECK(pthread_join(rival, &block) == 0);
+    CHECK(sim_count().growths == growths && stats_of(contested).peak == peak);
+    RELEASE(block);
+  }
+}
+
+static weir_context *fencing;
+static hold *fence_hold;
+
+static void fence_and_allocate(void) {
+  weir_tensor *fenced = NULL;
+  OK(weir_tensor_wrap(gpu_malloc(0, 4), WEIR_UINT8, SHAPE(4), NULL, weir_cuda(0), NULL, &fenced));
+  fence_hold = hold_context(fencing, HOLD_LONG_MS);
+  write_pattern(fenced, 1, fencing);
+  RELEASE(fenced, allocate_block(&contested));
+}
+
+Test(pools, no_allocation_waits_for_a_free_that_a_fence_holds_up) {
+  contested = weir_cuda(0);
+  fencing = new_context(contested);
+  sim_before_next(SIM_FREE, fence_and_allocate);
+  RELEASE(allocate_block(&contested));
+  CHECK_HELD(fence_hold);
+  hold_release(fence_hold);
+  weir_context_release(fencing);
 }
 
 Test(pools, without_them_a_release_never_waits_and_the_bound_holds) {
