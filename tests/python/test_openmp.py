@@ -11,11 +11,15 @@ import weir
 pytest.importorskip("torch")
 
 PROGRAM = """
-import os, sys
+import os, sys, time
 os.sched_setaffinity(0, map(int, sys.argv[1:]))
 import numpy, torch, weir
 weir.empty(1 << 24, "uint8").copy_from(numpy.ones(1 << 24, "uint8"))
-widest = max(len(os.sched_getaffinity(int(task))) for task in os.listdir("/proc/self/task"))
+for _ in range(1000):  # A new worker widens its mask when it first runs, maybe after the copy.
+    widest = max(len(os.sched_getaffinity(int(task))) for task in os.listdir("/proc/self/task"))
+    if widest >= weir.num_threads():
+        break
+    time.sleep(0.01)
 print(len(os.sched_getaffinity(0)), weir.num_threads(), widest)
 """
 
