@@ -127,10 +127,10 @@ static void pause_polling(int64_t *since) {
 }
 
 /* Tells whether the pool would have to grow now, but won't once other threads' frees have returned.
- * They return at once, unless a fence is in their way. */
-static bool is_pool_refilling(const weir_heap *heap, size_t capacity) {
+ * A free that takes long isn't waited for, since its thread may have lost its core. */
+static bool is_pool_refilling(const weir_heap *heap, size_t capacity, int64_t since) {
   return heap->pooled < capacity && heap->pooled + heap->freeing >= capacity &&
-         weir_blocks_are_pooled(heap->place) && !is_fenced(heap);
+         weir_blocks_are_pooled(heap->place) && (since == 0 || weir_now() - since < WEIR_REFILL_NS);
 }
 
 /* Waits a little for released memory to come free, and tells whether there was any to wait for. It
@@ -229,7 +229,7 @@ static weir_status allocate(weir_heap *heap, request ask, weir_buffer **out) {
   for (bool was_refused = false; !reuse(heap, capacity, ask.user, out);) {
     if (heap->in_use + more.held > heap->limit) return exhausted(heap, ask.size, "over the limit");
     if (ask.may_wait || weir_blocks_are_pooled(heap->place)) make_room(heap, more);
-    if (ask.may_wait && is_pool_refilling(heap, more.held)) {
+    if (ask.may_wait && is_pool_refilling(heap, more.held, since)) {
       pause_polling(&since);
       continue;
     }

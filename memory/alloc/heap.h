@@ -21,6 +21,9 @@
 /* A call that doesn't wait asks about the released memory of this many streams at most. */
 #define WEIR_POLL_TURNS 8
 
+/* An allocation waits this long at most for a block that another thread is giving to the pool. */
+#define WEIR_REFILL_NS 5000000
+
 typedef TAILQ_HEAD(weir_buffer_list, weir_buffer) weir_buffer_list;
 
 typedef struct weir_heap {

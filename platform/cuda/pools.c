@@ -2,7 +2,7 @@
 #include "runtime.h"
 
 /* A pool's streams never get other work. A fence holds up the one that frees, so allocations have
- * their own, and are never made to wait for a free. */
+ * their own, and are never queued behind a free. */
 typedef struct pool {
   cudaMemPool_t handle;
   cudaStream_t allocating, freeing;

@@ -1,6 +1,7 @@
 /* How weir uses CUDA's pools beside a neighbour, and how it does without them, on the simulator. */
 #include <pthread.h>
 
+#include "alloc/heap.h"
 #include "check.h"
 #include "sim.h"
 
@@ -98,54 +99,47 @@ Test(pools, a_loop_over_many_sizes_grows_no_pool) {
   CHECK(sim_count().growths == growths && sim_count().stalls == 0);
 }
 
+static weir_place contested;
 static pthread_t rival;
+static int64_t rival_started, rival_asked;
 
-static void *allocate_block(void *place) {
-  return new_tensor(WEIR_UINT8, *(weir_place *)place, SHAPE(100 * MIB));
+static void *allocate_block(void *unused) {
+  (void)unused;
+  return new_tensor(WEIR_UINT8, contested, SHAPE(100 * MIB));
 }
 
-static weir_place contested;
+static void note_asking(void) { rival_asked = weir_now(); }
 
 /* The sleep gives the rival time to do the wrong thing. */
 static void start_rival(void) {
-  CHECK(pthread_create(&rival, NULL, allocate_block, &contested) == 0);
-  sleep_ms(50);
+  sim_before_next(SIM_ALLOCATE, note_asking);
+  rival_started = weir_now();
+  CHECK(pthread_create(&rival, NULL, allocate_block, NULL) == 0);
+  sleep_ms(2);
 }
 
+/* A slow machine may hold the free up for so long that the rival rightly gives up on it. */
 Test(pools, a_block_on_its_way_back_serves_another_thread_without_growth) {
-  weir_place places[] = {weir_cuda(0), weir_pinned()};
-  for (int i = 0; i < COUNT(places); i++) {
-    contested = places[i];
-    void *block = allocate_block(&contested);
-    size_t peak = stats_of(contested).peak;
+  for (int i = 0; i < 6; i++) {
+    contested = i % 2 ? weir_pinned() : weir_cuda(0);
+    OK(weir_memory_trim(contested));
+    void *block = allocate_block(NULL);
     int64_t growths = sim_count().growths;
     sim_before_next(SIM_FREE, start_rival);
     RELEASE(block);
     CHECK(pthread_join(rival, &block) == 0);
-    CHECK(sim_count().growths == growths && stats_of(contested).peak == peak);
+    CHECK(sim_count().growths == growths || rival_asked - rival_started >= WEIR_REFILL_NS);
     RELEASE(block);
   }
 }
 
-static weir_context *fencing;
-static hold *fence_hold;
+static void allocate_meanwhile(void) { RELEASE(allocate_block(NULL)); }
 
-static void fence_and_allocate(void) {
-  weir_tensor *fenced = NULL;
-  OK(weir_tensor_wrap(gpu_malloc(0, 4), WEIR_UINT8, SHAPE(4), NULL, weir_cuda(0), NULL, &fenced));
-  fence_hold = hold_context(fencing, HOLD_LONG_MS);
-  write_pattern(fenced, 1, fencing);
-  RELEASE(fenced, allocate_block(&contested));
-}
-
-Test(pools, no_allocation_waits_for_a_free_that_a_fence_holds_up) {
+Test(pools, an_allocation_gives_up_on_a_free_that_does_not_return) {
   contested = weir_cuda(0);
-  fencing = new_context(contested);
-  sim_before_next(SIM_FREE, fence_and_allocate);
-  RELEASE(allocate_block(&contested));
-  CHECK_HELD(fence_hold);
-  hold_release(fence_hold);
-  weir_context_release(fencing);
+  sim_before_next(SIM_FREE, allocate_meanwhile);
+  RELEASE(allocate_block(NULL));
+  CHECK(stats_of(contested).peak == 200 * MIB);
 }
 
 Test(pools, without_them_a_release_never_waits_and_the_bound_holds) {
