@@ -1,4 +1,5 @@
 /* Makes an indexed view: reads the caller's indices, and works out which bytes they reach. */
+#include <inttypes.h>
 #include <weir/copy.h>
 
 #include "copy/copy_kernels.h"
@@ -84,17 +85,29 @@ static weir_status make_view(const weir_tensor *tensor, const weir_view *view, i
   return WEIR_OK;
 }
 
+/* Gives the view that `count` indices would make if they were consecutive, from 0 on. */
+static weir_status resize_axis(const weir_view *whole, int axis, int64_t count, weir_view *out) {
+  weir_view view = *whole;
+  view.shape[axis] = count;
+  /* A stride that leads to no other element may be any number, so it must not count. */
+  if (whole->shape[axis] == 1 || weir_view_numel(whole) == 0) view.strides[axis] = 0;
+  weir_status status = weir_view_init(out, view.dtype, view.rank, view.shape, view.strides);
+  if (status != WEIR_OK)
+    return WEIR_FAIL(status,
+                     "%" PRId64 " indices are too many for this axis, even if consecutive: %s",
+                     count, weir_last_error());
+  out->data = whole->data;
+  return WEIR_OK;
+}
+
 weir_status weir_tensor_take(const weir_tensor *tensor, int axis, const weir_tensor *indices,
                              weir_tensor **out) {
   WEIR_NOT_NULL(out);
   WEIR_TRY(check_arguments(tensor, &axis, indices));
   const weir_view *whole = &tensor->storage.view;
-  weir_view shaped = *whole, view;
-  int64_t count = shaped.shape[axis] = weir_tensor_numel(indices);
-  /* An axis of one position may have any stride, which must not count when that one repeats. */
-  if (whole->shape[axis] == 1) shaped.strides[axis] = 0;
-  WEIR_TRY(weir_view_init(&view, whole->dtype, whole->rank, shaped.shape, shaped.strides));
-  view.data = whole->data;
+  int64_t count = weir_tensor_numel(indices);
+  weir_view view;
+  WEIR_TRY(resize_axis(whole, axis, count, &view));
   weir_indices *kept = NULL;
   if (count > 0) WEIR_TRY(weir_indices_create(count, &kept));
   weir_status status = kept ? read_indices(&kept, indices, whole->shape[axis]) : WEIR_OK;

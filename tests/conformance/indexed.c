@@ -308,3 +308,17 @@ Test(indexed, many_indices_may_step_past_the_ends_of_the_address_space) {
   check_rows(view);
   RELEASE(pool, view);
 }
+
+Test(indexed, only_a_stride_between_elements_limits_the_indices) {
+  static uint8_t memory[1];
+  int64_t strides[] = {(int64_t)1 << 56, 1};
+  weir_tensor *no_columns, *no_rows, *far_apart, *view;
+  OK(weir_tensor_wrap(memory, WEIR_UINT8, SHAPE(2, 0), strides, weir_cpu(), NULL, &no_columns));
+  OK(weir_tensor_wrap(memory, WEIR_UINT8, SHAPE(0, 3), strides, weir_cpu(), NULL, &no_rows));
+  OK(weir_tensor_wrap(memory, WEIR_UINT8, SHAPE(2), strides, weir_cpu(), NULL, &far_apart));
+  FAILS(take(no_rows, 0, INDICES(0, 0, 0), &view), WEIR_ERROR_INVALID, "index 0,", "size 0");
+  FAILS(take(far_apart, 0, INDICES(0, 1, 0), &view), WEIR_ERROR_INVALID, "3 indices", "2^56");
+  OK(take(no_columns, 0, INDICES(0, 1, 0), &view));
+  CHECK(weir_tensor_shape(view)[0] == 3 && weir_tensor_numel(view) == 0);
+  RELEASE(no_columns, no_rows, far_apart, view);
+}
