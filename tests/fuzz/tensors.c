@@ -16,6 +16,7 @@
 
 static uint8_t pattern[ARENA_BYTES], arena[ARENA_BYTES];
 static int deletions;
+static bool exported_to_gpus; /* Its deleter then runs only after a wait for them. */
 
 typedef struct subject {
   weir_tensor *tensor;
@@ -182,6 +183,7 @@ static void through_dlpack(input *in, const subject *from, step *out) {
   (void)in;
   struct DLManagedTensorVersioned *managed = NULL;
   REQUIRE(weir_tensor_to_dlpack(from->tensor, NULL, &managed) == WEIR_OK);
+  exported_to_gpus = weir_tensor_place(from->tensor).kind != WEIR_PLACE_CPU;
   out->status = weir_tensor_from_dlpack(managed, NULL, &out->view.tensor);
   out->view.elements = from->elements;
   out->decision = from->real ? ACCEPTED : UNKNOWN;
@@ -348,6 +350,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   input in = {bytes, bytes + size};
   memcpy(arena, pattern, sizeof arena);
   deletions = 0;
+  exported_to_gpus = false;
   current.tensor = NULL;
   for (bool made = import_tensor(&in, &next); made || current.tensor; made = end_step(&next)) {
     if (made) {
@@ -362,11 +365,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     begin_step(&current, &next);
     views[take(&in, sizeof views / sizeof *views)](&in, &current, &next);
   }
-  bool gpus_reach_it = current.tensor && weir_tensor_place(current.tensor).kind != WEIR_PLACE_CPU;
   weir_tensor_release(current.tensor);
-  /* Device or pinned memory that was exported goes to its deleter only after a wait for the GPUs.
-   */
-  for (int gpu = 0; gpus_reach_it && gpu < weir_device_count(); gpu++)
+  for (int gpu = 0; exported_to_gpus && gpu < weir_device_count(); gpu++)
     REQUIRE(weir_device_synchronize(weir_cuda(gpu)) == WEIR_OK);
   REQUIRE(weir_device_synchronize(weir_cpu()) == WEIR_OK && deletions == 1);
   return 0;
