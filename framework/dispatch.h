@@ -3,8 +3,8 @@
 #ifndef WEIR_DISPATCH_H
 #define WEIR_DISPATCH_H
 
-#include "layout/loop.h"
 #include "order/work.h"
+#include "tensor/tensor.h"
 
 /* Fails unless copies and ops can be dispatched on the context. */
 weir_status weir_dispatch_check(const weir_context *context);
@@ -16,9 +16,11 @@ weir_status weir_dispatch_owner(weir_owner *owner, const weir_context *context,
 /* Up to this size, work takes less time than the events that would join another stream to it. */
 #define WEIR_SMALL_BYTES (256 * WEIR_KIB)
 
-/* Adds a view to a call's bytes. It stops once the call isn't small, so the sum can't overflow. */
-static inline void weir_dispatch_count(int64_t *bytes, const weir_view *view) {
-  if (*bytes <= WEIR_SMALL_BYTES) *bytes += weir_view_numel(view) * weir_width(view->dtype);
+/* Adds a tensor to a call's bytes. It stops once the call isn't small, so the sum can't overflow.
+ */
+static inline void weir_dispatch_count(int64_t *bytes, const weir_tensor *tensor) {
+  if (*bytes <= WEIR_SMALL_BYTES)
+    *bytes += weir_tensor_numel(tensor) * weir_width(tensor->storage.dtype);
 }
 
 /* Gives the context for a call that touches `bytes`, and whose caller named none. That is the

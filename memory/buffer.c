@@ -1,8 +1,10 @@
 /* Makes and frees the headers of buffers. */
 #include "buffer.h"
 
+#include "base/headers.h"
+
 weir_buffer *weir_buffer_new(weir_buffer_kind kind, weir_place place) {
-  weir_buffer *buffer = malloc(sizeof *buffer);
+  weir_buffer *buffer = weir_header_allocate(sizeof *buffer);
   if (!buffer) return NULL;
   *buffer = (weir_buffer){1, kind, .place = place};
   WEIR_ARRAY_INIT(&buffer->pending);
@@ -24,7 +26,7 @@ void weir_buffer_forget_failures(weir_buffer *buffer) {
 void weir_buffer_free(weir_buffer *buffer) {
   weir_buffer_forget_failures(buffer);
   WEIR_ARRAY_FREE(&buffer->pending);
-  free(buffer);
+  weir_header_free(buffer);
 }
 
 void weir_buffer_occupy(weir_buffer *buffer, weir_mark until) {

@@ -10,6 +10,7 @@ platform_dep = declare_dependency(
 core_libs += static_library('weir-platform',
   'base/base.c',
   'base/cgroup.c',
+  'base/headers.c',
   'base/pages.c',
   'base/place.c',
   'base/process.c',

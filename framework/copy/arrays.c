@@ -16,12 +16,12 @@ weir_status weir_tensor_from_array(weir_tensor *dst, const void *array, weir_dty
 weir_status weir_tensor_to_array(const weir_tensor *src, void *array, weir_dtype dtype,
                                  int64_t count, weir_context *ctx) {
   WEIR_TRY(weir_tensor_check_storage(src, "`src`"));
-  const weir_view *view = &src->storage.view;
-  WEIR_REQUIRE(count == weir_view_numel(view),
+  WEIR_REQUIRE(count == weir_tensor_numel(src),
                "`src` has shape %s, with %" PRId64 " elements, but there is room for %" PRId64,
-               weir_shape_name(view->rank, view->shape).text, weir_view_numel(view), count);
+               weir_tensor_shape_name(src).text, weir_tensor_numel(src), count);
   weir_tensor *dst;
-  WEIR_TRY(weir_tensor_wrap(array, dtype, view->rank, view->shape, NULL, weir_cpu(), NULL, &dst));
+  WEIR_TRY(weir_tensor_wrap(array, dtype, weir_tensor_rank(src), weir_tensor_shape(src), NULL,
+                            weir_cpu(), NULL, &dst));
   weir_status status = weir_tensor_copy_from(dst, src, weir_cpu(), ctx);
   weir_tensor_release(dst);
   return status;

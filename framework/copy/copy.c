@@ -56,7 +56,7 @@ static weir_status validate(batch *self, size_t index) {
 
 /* A long batch of small tensors spends much of its time on cache misses in their buffers. */
 static void prefetch(const weir_tensor *later, const weir_tensor *sooner) {
-  for (size_t at = 0; later && at < offsetof(weir_tensor, storage.view.strides[1]); at += 64)
+  for (size_t at = 0; later && at < offsetof(weir_tensor, mapping); at += 64)
     __builtin_prefetch((const char *)later + at);
   const weir_buffer *buffer = sooner ? sooner->storage.buffer : NULL;
   for (size_t at = 0; buffer && at <= offsetof(weir_buffer, damage); at += 64)
@@ -70,7 +70,7 @@ static weir_status validate_all(batch *self) {
       prefetch(self->pairs[i + 8].src, self->pairs[i + 4].src);
     }
     WEIR_TRY(validate(self, i));
-    weir_dispatch_count(&self->bytes, &self->pairs[i].src->storage.view);
+    weir_dispatch_count(&self->bytes, self->pairs[i].src);
   }
   /* A later pair may have revealed a capture that the first can't join. */
   return self->call.owner.is_capturing ? validate(self, 0) : WEIR_OK;
@@ -100,14 +100,14 @@ static void uninstall_all(batch *self) {
 static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item) {
   WEIR_TRY(weir_copy_connect(pair, &item->decision));
   const weir_decision *decision = &item->decision;
-  const weir_storage *src = &pair->src->storage;
   const weir_stream *stream =
       decision->route == WEIR_ROUTE_HOST ? NULL : context_for(self, decision)->stream;
   item->spare = NULL;
   if (!decision->allocates && !decision->overlaps) return WEIR_OK;
   weir_place place = decision->allocates || stream ? pair->place : weir_cpu();
   if (pair->dst->storage.buffer) item->spare = self->spares++;
-  return weir_storage_allocate(decision->dtype, &src->view, place, stream,
+  weir_view like = weir_storage_view(&pair->src->storage);
+  return weir_storage_allocate(decision->dtype, &like, place, stream,
                                item->spare ? item->spare : &pair->dst->storage);
 }
 
@@ -194,7 +194,7 @@ static void clean_up(batch *self, bool undo) {
   if (undo) uninstall_all(self);
   for (size_t i = 0; i < self->prepared; i++) {
     const entry *item = &self->entries[i];
-    if (item->spare) weir_buffer_release(item->spare->buffer);
+    if (item->spare) weir_storage_release(item->spare);
     if (undo && !item->spare && item->decision.allocates)
       weir_tensor_drop_storage(self->pairs[i].dst);
   }

@@ -15,25 +15,22 @@ static const char *attachment(const weir_tensor *dst) {
 
 static weir_status judge_destination(const weir_copy_pair *pair, weir_decision *out) {
   const weir_tensor *dst = pair->dst;
-  const weir_view *have = &dst->storage.view, *want = &pair->src->storage.view;
-  const weir_buffer *buffer = dst->storage.buffer;
+  const weir_storage *have = &dst->storage, *want = &pair->src->storage;
+  const weir_buffer *buffer = have->buffer;
   WEIR_TRY(weir_tensor_check_writable(dst, "`dst`"));
-  out->allocates = !buffer || !weir_place_equal(buffer->place, pair->place) ||
-                   !weir_views_same_shape(have, want);
+  out->allocates =
+      !buffer || !weir_place_equal(buffer->place, pair->place) || have->rank != want->rank ||
+      memcmp(weir_storage_shape(have), weir_storage_shape(want), have->rank * sizeof(int64_t)) != 0;
   const char *reason = out->allocates && buffer ? attachment(dst) : NULL;
   WEIR_REQUIRE(!reason,
                "`dst` is %s at %s but the copy gives %s at %s, and `dst` can't get new storage "
                "because it %s",
-               weir_shape_name(have->rank, have->shape).text, weir_place_name(buffer->place).text,
-               weir_shape_name(want->rank, want->shape).text, weir_place_name(pair->place).text,
-               reason);
+               weir_tensor_shape_name(dst).text, weir_place_name(buffer->place).text,
+               weir_tensor_shape_name(pair->src).text, weir_place_name(pair->place).text, reason);
   out->dtype = out->allocates && !dst->has_dtype ? want->dtype : have->dtype;
-  bool is_itself = !out->allocates && dst->storage.indices == pair->src->storage.indices &&
-                   dst->storage.indexed_axis == pair->src->storage.indexed_axis &&
-                   weir_views_identical(have, want);
-  out->is_void = weir_view_numel(want) == 0 || is_itself;
-  out->overlaps =
-      !out->allocates && !out->is_void && weir_storages_overlap(&dst->storage, &pair->src->storage);
+  bool is_itself = !out->allocates && weir_storages_identical(have, want);
+  out->is_void = weir_storage_numel(want) == 0 || is_itself;
+  out->overlaps = !out->allocates && !out->is_void && weir_storages_overlap(have, want);
   return weir_conversion_check(want->dtype, out->dtype);
 }
 

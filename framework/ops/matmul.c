@@ -218,7 +218,9 @@ weir_status weir_matmul(weir_tensor *out, const weir_tensor *a, const weir_tenso
     return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
                      "matmul: takes float16, bfloat16, float32 and float64, not %s",
                      weir_dtype_name(weir_tensor_dtype(out)));
-  WEIR_TRY(check_shapes(&out->storage.view, &a->storage.view, &b->storage.view));
+  weir_view views[] = {weir_storage_view(&out->storage), weir_storage_view(&a->storage),
+                       weir_storage_view(&b->storage)};
+  WEIR_TRY(check_shapes(&views[0], &views[1], &views[2]));
   WEIR_TRY(weir_operands_check_broadcast(&op, out, inputs, 2));
   bool on_gpu = weir_tensor_place(out).kind == WEIR_PLACE_CUDA;
   WEIR_TRY(on_gpu ? weir_cublas_load() : weir_openblas_load());

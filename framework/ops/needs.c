@@ -19,13 +19,13 @@ static weir_status refuse_dtype(weir_dtype dtype, uint64_t set) {
 }
 
 weir_status weir_op_check_dtype(const weir_op *op, const weir_tensor *const *tensors, int index) {
-  weir_dtype dtype = tensors[index]->storage.view.dtype;
+  weir_dtype dtype = tensors[index]->storage.dtype;
   uint64_t set = op->dtypes[index];
   if (set) return set & WEIR_DTYPE_BIT(dtype) ? WEIR_OK : refuse_dtype(dtype, set);
   int model = index;
   while (model >= 0 && !op->dtypes[model]) model--;
   if (model < 0) return WEIR_OK;
-  weir_dtype wanted = tensors[model]->storage.view.dtype;
+  weir_dtype wanted = tensors[model]->storage.dtype;
   bool is_input = model < op->input_count;
   WEIR_REQUIRE(dtype == wanted, "it is %s, but %s %d is %s; convert one of them with a copy",
                weir_dtype_name(dtype), is_input ? "input" : "output",

@@ -109,11 +109,10 @@ static weir_status check_operand(const weir_op *op, const weir_tensor *const *te
   WEIR_TRY(weir_tensor_check_writable(tensor, "it"));
   for (int other = 0; other < index; other++) {
     bool is_input = other < input_count;
-    WEIR_REQUIRE(
-        (is_input && weir_views_identical(&storage->view, &tensors[other]->storage.view)) ||
-            !weir_storages_overlap(storage, &tensors[other]->storage),
-        "it overlaps %s %d; an output may only be the very same view as an input",
-        is_input ? "input" : "output", is_input ? other : other - input_count);
+    WEIR_REQUIRE((is_input && weir_storages_identical(storage, &tensors[other]->storage)) ||
+                     !weir_storages_overlap(storage, &tensors[other]->storage),
+                 "it overlaps %s %d; an output may only be the very same view as an input",
+                 is_input ? "input" : "output", is_input ? other : other - input_count);
   }
   return WEIR_OK;
 }
@@ -135,9 +134,8 @@ static weir_status check(const weir_op *op, const weir_tensor *const *tensors, w
   }
   int64_t bytes = 0;
   for (int i = 0; i < count; i++) {
-    const weir_storage *storage = &tensors[i]->storage;
-    WEIR_TRY(weir_dispatch_owner(owner, *ctx, storage->buffer));
-    weir_dispatch_count(&bytes, &storage->view);
+    WEIR_TRY(weir_dispatch_owner(owner, *ctx, tensors[i]->storage.buffer));
+    weir_dispatch_count(&bytes, tensors[i]);
   }
   /* Other ops stay on weir's streams, or each outside stream would get a cuBLAS workspace. */
   if (!is_named && op->on_caller) *ctx = weir_dispatch_context(owner, *ctx, bytes);
@@ -169,8 +167,8 @@ weir_status weir_op_run(weir_context *ctx, const weir_op *op, const weir_tensor 
   for (int i = 0; i < self.count; i++) {
     accesses[i] = weir_storage_access(&tensors[i]->storage, i >= self.input_count);
     accesses[i].same_operation = i > 0;
-    views[i] = tensors[i]->storage.view;
-    views[i].stream = ctx->stream;
+    views[i] = (weir_view){.stream = ctx->stream};
+    weir_storage_unpack(&tensors[i]->storage, &views[i]);
   }
   self.repacking = weir_op_plan_repacking(&known, views);
   self.kernel = weir_is_cuda_stream(ctx->stream) ? known.cuda : known.cpu;

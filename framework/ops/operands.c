@@ -37,7 +37,8 @@ weir_status weir_operands_check(const weir_op *op, const weir_tensor *out,
 weir_status weir_operands_check_broadcast(const weir_op *op, const weir_tensor *out,
                                           const weir_tensor *const *inputs, int inner) {
   for (int i = 0; i < op->input_count; i++) {
-    weir_view view = inputs[i]->storage.view, like = out->storage.view;
+    weir_view view = weir_storage_view(&inputs[i]->storage),
+              like = weir_storage_view(&out->storage);
     view.rank -= inner;
     like.rank -= inner;
     WEIR_REQUIRE(weir_view_broadcast(&view, &like),

@@ -56,7 +56,7 @@ typedef struct exported {
   weir_dl_legacy legacy;
   weir_tensor *view; /* Unlike the tensor that it came from, a view never gets new storage. */
   weir_export shared;
-  int64_t shape[WEIR_MAX_RANK], strides[WEIR_MAX_RANK];
+  weir_view described; /* The consumer may change its shape and strides, so this is a copy. */
 } exported;
 
 static void end_export(exported *self) {
@@ -69,14 +69,12 @@ static void delete_versioned(weir_dl_versioned *managed) { end_export(managed->m
 static void delete_legacy(weir_dl_legacy *managed) { end_export(managed->manager_ctx); }
 
 static void describe(exported *self) {
-  const weir_view *view = &self->view->storage.view;
+  weir_view *view = &self->described;
   weir_place place = weir_tensor_place(self->view);
-  memcpy(self->shape, view->shape, sizeof self->shape);
-  memcpy(self->strides, view->strides, sizeof self->strides);
   weir_dl_tensor tensor = {
       view->data,         device_types[place.kind], place.device,          view->rank,
-      codes[view->dtype], bits_of(view->dtype),     lanes_of(view->dtype), self->shape,
-      self->strides,      .byte_offset = 0};
+      codes[view->dtype], bits_of(view->dtype),     lanes_of(view->dtype), view->shape,
+      view->strides,      .byte_offset = 0};
   if (weir_view_numel(view) == 0) tensor.data = NULL; /* DLPack asks for this. */
   uint64_t flags = (self->view->read_only ? WEIR_DL_READ_ONLY : 0) |
                    (is_padded(view->dtype) ? WEIR_DL_PADDED : 0);
@@ -94,14 +92,15 @@ static weir_status begin_export(const weir_tensor *tensor, const weir_share_opti
                "an export can't be exclusive, since its consumer touches the memory");
   WEIR_REQUIRE(!terms.deleter && !terms.owner_waits, "an export takes no deleter or owner");
   bool read_only = terms.read_only || tensor->read_only;
-  if (is_legacy && (read_only || is_padded(tensor->storage.view.dtype)))
+  if (is_legacy && (read_only || is_padded(tensor->storage.dtype)))
     return WEIR_FAIL(WEIR_ERROR_UNSUPPORTED,
                      "a %s tensor needs DLPack 1.0 or later, which can mark it so",
                      read_only ? "read-only" : "padded float4");
   WEIR_TRY(weir_capture_refuse("an export"));
   exported *self = calloc(1, sizeof *self);
   if (!self) return WEIR_OUT_OF_MEMORY("an export");
-  weir_status status = weir_tensor_alias(tensor, &tensor->storage.view, &self->view);
+  weir_storage_unpack(&tensor->storage, &self->described);
+  weir_status status = weir_tensor_alias(tensor, &self->described, &self->view);
   if (status == WEIR_OK)
     status =
         weir_export_begin(weir_storage_access(&tensor->storage, !read_only), &terms, &self->shared);
@@ -183,7 +182,8 @@ static weir_status make_tensor(const imported *self, const weir_share_options *o
   WEIR_REQUIRE(!terms.deleter, "an import takes no deleter: the DLPack tensor has its own");
   terms.read_only |= (self->flags & WEIR_DL_READ_ONLY) != 0;
   if (self->own) {
-    WEIR_TRY(weir_tensor_alias(self->own->view, &self->own->view->storage.view, out));
+    weir_view view = weir_storage_view(&self->own->view->storage);
+    WEIR_TRY(weir_tensor_alias(self->own->view, &view, out));
     (*out)->read_only |= terms.read_only;
     return WEIR_OK;
   }

@@ -9,8 +9,9 @@ static weir_status check_arguments(const weir_tensor *tensor, int *axis,
                                    const weir_tensor *indices) {
   WEIR_TRY(weir_tensor_check(tensor, "`tensor`"));
   WEIR_TRY(weir_tensor_check(indices, "`indices`"));
-  WEIR_TRY(weir_view_resolve_axis(&tensor->storage.view, axis));
-  const weir_view *list = &indices->storage.view;
+  weir_view whole = weir_storage_view(&tensor->storage);
+  WEIR_TRY(weir_view_resolve_axis(&whole, axis));
+  const weir_storage *list = &indices->storage;
   WEIR_REQUIRE(list->rank == 1, "`indices` must be one-dimensional, but has shape %s",
                weir_tensor_shape_name(indices).text);
   WEIR_REQUIRE(list->dtype >= WEIR_INT8 && list->dtype <= WEIR_UINT64,
@@ -20,23 +21,23 @@ static weir_status check_arguments(const weir_tensor *tensor, int *axis,
 
 /* Host memory is read under a map, which unlike a copy waits for no unrelated work. */
 static weir_status read_indices(weir_indices **self, const weir_tensor *indices, int64_t size) {
-  const weir_view *list = &indices->storage.view;
-  weir_view wide = {(*self)->shifts->data, WEIR_INT64, 1, {list->shape[0]}, .strides = {1}};
-  bool is_signed = list->dtype != WEIR_UINT64;
+  weir_view list = weir_storage_view(&indices->storage);
+  weir_view wide = {(*self)->shifts->data, WEIR_INT64, 1, {list.shape[0]}, .strides = {1}};
+  bool is_signed = list.dtype != WEIR_UINT64;
   if (weir_is_gpu(weir_tensor_place(indices))) {
-    WEIR_TRY(weir_tensor_to_array(indices, wide.data, WEIR_INT64, list->shape[0], NULL));
+    WEIR_TRY(weir_tensor_to_array(indices, wide.data, WEIR_INT64, list.shape[0], NULL));
     return weir_indices_fill(self, wide.data, is_signed, size);
   }
   weir_mapping mapping = {.count = 0};
   WEIR_TRY(weir_buffer_map(weir_storage_access(&indices->storage, false), &mapping));
-  bool is_wide = list->dtype == WEIR_INT64 && list->strides[0] == 1 &&
-                 (uintptr_t)list->data % sizeof(int64_t) == 0;
+  bool is_wide = list.dtype == WEIR_INT64 && list.strides[0] == 1 &&
+                 (uintptr_t)list.data % sizeof(int64_t) == 0;
   if (!is_wide) {
     weir_loop loop;
-    weir_loop_init(&loop, (const weir_view *[]){&wide, list}, 2);
+    weir_loop_init(&loop, (const weir_view *[]){&wide, &list}, 2);
     weir_cpu_copy_parallel(&loop);
   }
-  weir_status status = weir_indices_fill(self, is_wide ? list->data : wide.data, is_signed, size);
+  weir_status status = weir_indices_fill(self, is_wide ? list.data : wide.data, is_signed, size);
   weir_buffer_unmap(&mapping, true);
   return status;
 }
@@ -51,12 +52,9 @@ static weir_view slice(const weir_view *view, int axis, int64_t first, int64_t c
   return part;
 }
 
-/* The hull of indexed storage is the slice from its least index to its greatest. */
-static weir_view hull_of(const weir_storage *storage) {
-  const weir_indices *indices = storage->indices;
-  if (!indices) return storage->view;
-  return slice(&storage->view, storage->indexed_axis, indices->low,
-               indices->high - indices->low + 1, 1);
+/* The hull of an indexed view is the slice from its least index to its greatest. */
+static weir_view hull_of(const weir_view *view, int axis, const weir_indices *indices) {
+  return indices ? slice(view, axis, indices->low, indices->high - indices->low + 1, 1) : *view;
 }
 
 /* Returns the distance between evenly spaced indices, or else 0. */
@@ -72,15 +70,16 @@ static int64_t even_step(const weir_indices *indices) {
 static weir_status make_view(const weir_tensor *tensor, const weir_view *view, int axis,
                              weir_indices **indices, weir_tensor **out) {
   if (!*indices || weir_view_numel(view) == 0) return weir_tensor_alias(tensor, view, out);
-  weir_storage chosen = {.indices = *indices, .indexed_axis = axis, .view = *view};
   int64_t step = even_step(*indices), first = weir_indices_shifts(*indices)[0];
-  weir_view plain = step ? slice(view, axis, first, (*indices)->count, step) : hull_of(&chosen);
+  weir_view plain =
+      step ? slice(view, axis, first, (*indices)->count, step) : hull_of(view, axis, *indices);
   WEIR_TRY(weir_tensor_alias(tensor, &plain, out));
   if (step) return WEIR_OK;
   weir_storage *storage = &(*out)->storage; /* It keeps the hull's range and overlap with itself. */
-  storage->view = *view;
+  storage->data = view->data;
+  ((int64_t *)weir_storage_shape(storage))[axis] = view->shape[axis];
   storage->indices = *indices;
-  storage->indexed_axis = axis;
+  storage->indexed_axis = (uint8_t)axis;
   *indices = NULL;
   return WEIR_OK;
 }
@@ -104,13 +103,13 @@ weir_status weir_tensor_take(const weir_tensor *tensor, int axis, const weir_ten
                              weir_tensor **out) {
   WEIR_NOT_NULL(out);
   WEIR_TRY(check_arguments(tensor, &axis, indices));
-  const weir_view *whole = &tensor->storage.view;
+  weir_view whole = weir_storage_view(&tensor->storage);
   int64_t count = weir_tensor_numel(indices);
   weir_view view;
-  WEIR_TRY(resize_axis(whole, axis, count, &view));
+  WEIR_TRY(resize_axis(&whole, axis, count, &view));
   weir_indices *kept = NULL;
   if (count > 0) WEIR_TRY(weir_indices_create(count, &kept));
-  weir_status status = kept ? read_indices(&kept, indices, whole->shape[axis]) : WEIR_OK;
+  weir_status status = kept ? read_indices(&kept, indices, whole.shape[axis]) : WEIR_OK;
   if (status == WEIR_OK) status = make_view(tensor, &view, axis, &kept, out);
   if (status == WEIR_OK) (*out)->is_indexed = true;
   weir_indices_release(kept);
@@ -121,20 +120,21 @@ uint64_t weir_indexed_layout_hash(const weir_storage *storage) {
   const weir_indices *indices = storage->indices;
   /* Distinct indices that leave out no position write just what their hull does. */
   if (indices->count == indices->high - indices->low + 1) return storage->layout_hash;
-  uint64_t stride =
-      (uint64_t)(storage->view.strides[storage->indexed_axis] * weir_width(storage->view.dtype));
+  weir_view view = weir_storage_view(storage);
+  uint64_t stride = (uint64_t)(view.strides[storage->indexed_axis] * weir_width(view.dtype));
   uint64_t hull = weir_mix(storage->layout_hash + (storage->range.end - storage->range.begin));
   return weir_mix(weir_mix(hull + stride) + indices->hash) | 1;
 }
 
 bool weir_indexed_storages_overlap(const weir_storage *a, const weir_storage *b) {
-  weir_view a_hull = hull_of(a), b_hull = hull_of(b);
+  weir_view a_view = weir_storage_view(a), a_hull = hull_of(&a_view, a->indexed_axis, a->indices);
+  weir_view b_view = weir_storage_view(b), b_hull = hull_of(&b_view, b->indexed_axis, b->indices);
   if (!weir_views_overlap(&a_hull, &b_hull)) return false;
   if (!a->indices || !b->indices || a->indexed_axis != b->indexed_axis ||
-      !weir_views_identical(&a->view, &b->view))
+      !weir_views_identical(&a_view, &b_view))
     return true;
   int64_t low = weir_min(a->indices->low, b->indices->low),
           high = weir_max(a->indices->high, b->indices->high);
-  weir_view both = slice(&a->view, a->indexed_axis, low, high - low + 1, 1);
+  weir_view both = slice(&a_view, a->indexed_axis, low, high - low + 1, 1);
   return weir_view_overlaps_itself(&both) || weir_indices_meet(a->indices, b->indices);
 }

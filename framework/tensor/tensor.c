@@ -1,8 +1,7 @@
 /* Creates, checks, maps and releases tensors. */
 #include "tensor.h"
 
-#include <stdlib.h>
-
+#include "base/headers.h"
 #include "capture.h"
 #include "copy/copy_kernels.h"
 #include "threads/cores.h"
@@ -11,9 +10,9 @@ static weir_status new_handle(weir_dtype dtype, weir_tensor **out) {
   /* Every use of weir passes here before these settings matter. */
   WEIR_TRY(weir_cores_check());
   WEIR_TRY(weir_cpu_check());
-  weir_tensor *tensor = malloc(sizeof *tensor);
+  weir_tensor *tensor = weir_header_allocate(sizeof *tensor);
   if (!tensor) return WEIR_OUT_OF_MEMORY("a tensor");
-  *tensor = (weir_tensor){1, .has_dtype = dtype != WEIR_DTYPE_NONE, .storage.view.dtype = dtype};
+  *tensor = (weir_tensor){1, .has_dtype = dtype != WEIR_DTYPE_NONE, .storage.dtype = dtype};
   *out = tensor;
   return WEIR_OK;
 }
@@ -23,37 +22,14 @@ static weir_status deliver(weir_tensor *tensor, weir_status status, weir_tensor 
   if (status == WEIR_OK)
     *out = tensor;
   else
-    free(tensor);
+    weir_tensor_release(tensor);
   return status;
 }
 
-static void describe(weir_storage *storage, const weir_view *view) {
-  int64_t begin, end;
-  weir_view_span(view, &begin, &end);
-  uintptr_t data = (uintptr_t)view->data;
-  storage->view = *view;
-  storage->indices = NULL;
-  storage->indexed_axis = 0;
-  storage->range = (weir_range){data + (uintptr_t)begin, data + (uintptr_t)end};
-  storage->layout_hash = weir_view_layout_hash(view);
-  storage->overlaps_itself = storage->layout_hash != WEIR_DENSE && weir_view_overlaps_itself(view);
-}
-
-weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_place place,
-                                  const weir_stream *first_user, weir_storage *out) {
-  weir_view view;
-  WEIR_TRY(weir_view_init(&view, dtype, like->rank, like->shape, NULL));
-  size_t bytes = (size_t)weir_view_numel(&view) * weir_dtype_size(dtype);
-  WEIR_TRY(weir_buffer_allocate(place, bytes, first_user, &out->buffer));
-  view.data = out->buffer->data;
-  describe(out, &view);
-  return WEIR_OK;
-}
-
 void weir_tensor_drop_storage(weir_tensor *tensor) {
-  weir_buffer_release(tensor->storage.buffer);
-  weir_dtype dtype = tensor->has_dtype ? tensor->storage.view.dtype : WEIR_DTYPE_NONE;
-  tensor->storage = (weir_storage){.view.dtype = dtype};
+  weir_dtype dtype = tensor->has_dtype ? tensor->storage.dtype : WEIR_DTYPE_NONE;
+  weir_storage_release(&tensor->storage);
+  tensor->storage = (weir_storage){.dtype = dtype};
 }
 
 weir_status weir_tensor_create(weir_dtype dtype, weir_tensor **out) {
@@ -91,11 +67,11 @@ weir_status weir_tensor_wrap(void *data, weir_dtype dtype, int rank, const int64
   weir_tensor *tensor;
   WEIR_TRY(new_handle(dtype, &tensor));
   tensor->read_only = terms.read_only;
-  describe(&tensor->storage, &view);
   char *start = begin ? (char *)data + begin : data;
-  return deliver(
-      tensor,
-      weir_buffer_wrap(start, (size_t)(end - begin), place, &terms, &tensor->storage.buffer), out);
+  weir_status status = weir_storage_init(&tensor->storage, &view);
+  if (status == WEIR_OK)
+    status = weir_buffer_wrap(start, (size_t)(end - begin), place, &terms, &tensor->storage.buffer);
+  return deliver(tensor, status, out);
 }
 
 weir_status weir_tensor_alias(const weir_tensor *tensor, const weir_view *view, weir_tensor **out) {
@@ -104,10 +80,9 @@ weir_status weir_tensor_alias(const weir_tensor *tensor, const weir_view *view, 
   WEIR_TRY(new_handle(view->dtype, &alias));
   alias->is_view = true;
   alias->read_only = tensor->read_only;
-  alias->storage.buffer = weir_buffer_retain(tensor->storage.buffer);
-  describe(&alias->storage, view);
-  *out = alias;
-  return WEIR_OK;
+  weir_status status = weir_storage_init(&alias->storage, view);
+  if (status == WEIR_OK) alias->storage.buffer = weir_buffer_retain(tensor->storage.buffer);
+  return deliver(alias, status, out);
 }
 
 weir_tensor *weir_tensor_retain(weir_tensor *tensor) {
@@ -118,9 +93,8 @@ weir_tensor *weir_tensor_retain(weir_tensor *tensor) {
 void weir_tensor_release(weir_tensor *tensor) {
   if (!tensor || --tensor->references > 0) return;
   if (tensor->mapping.count > 0) weir_buffer_unmap(&tensor->mapping, true);
-  weir_buffer_release(tensor->storage.buffer);
-  weir_indices_release(tensor->storage.indices);
-  free(tensor);
+  weir_storage_release(&tensor->storage);
+  weir_header_free(tensor);
 }
 
 weir_status weir_tensor_check_storage(const weir_tensor *tensor, const char *name) {
@@ -138,42 +112,22 @@ weir_status weir_tensor_check(const weir_tensor *tensor, const char *name) {
 }
 
 weir_status weir_tensor_check_writable(const weir_tensor *tensor, const char *name) {
-  const weir_view *view = &tensor->storage.view;
   WEIR_REQUIRE(!tensor->read_only, "%s is read-only", name);
   WEIR_REQUIRE(!tensor->storage.overlaps_itself, "%s overlaps itself: shape %s, strides %s", name,
-               weir_shape_name(view->rank, view->shape).text,
-               weir_shape_name(view->rank, view->strides).text);
+               weir_tensor_shape_name(tensor).text,
+               weir_shape_name(tensor->storage.rank, weir_tensor_strides(tensor)).text);
   weir_indices *indices = tensor->storage.indices;
   return indices ? weir_indices_check_distinct(indices, name) : WEIR_OK;
 }
 
-bool weir_storages_overlap(const weir_storage *a, const weir_storage *b) {
-  if (!weir_ranges_meet(a->range, b->range)) return false;
-  if (!a->indices && !b->indices) return weir_views_overlap(&a->view, &b->view);
-  return weir_indexed_storages_overlap(a, b);
-}
-
-void weir_storages_loop(const weir_storage *dst, const weir_storage *src, weir_loop *loop) {
-  weir_loop_describe(loop, (const weir_view *[]){&dst->view, &src->view}, 2);
-  for (int k = 0; k < 2; k++) {
-    const weir_storage *side = k == WEIR_DST ? dst : src;
-    if (!side->indices) continue;
-    weir_axis *axis = &loop->axis[loop->rank - 1 - side->indexed_axis];
-    axis->entry_step[k] = 1;
-    loop->shifts[k] = (weir_shifts){weir_indices_shifts(side->indices), .unit = axis->stride[k]};
-  }
-}
-
-static const weir_view *view_of(const weir_tensor *tensor) {
-  static const weir_view none;
-  return tensor ? &tensor->storage.view : &none;
+static const weir_storage *storage_of(const weir_tensor *tensor) {
+  static const weir_storage none;
+  return tensor ? &tensor->storage : &none;
 }
 
 bool weir_tensor_has_storage(const weir_tensor *tensor) { return tensor && tensor->storage.buffer; }
-weir_dtype weir_tensor_dtype(const weir_tensor *tensor) { return view_of(tensor)->dtype; }
-int weir_tensor_rank(const weir_tensor *tensor) { return view_of(tensor)->rank; }
-const int64_t *weir_tensor_shape(const weir_tensor *tensor) { return view_of(tensor)->shape; }
-const int64_t *weir_tensor_strides(const weir_tensor *tensor) { return view_of(tensor)->strides; }
+weir_dtype weir_tensor_dtype(const weir_tensor *tensor) { return storage_of(tensor)->dtype; }
+int weir_tensor_rank(const weir_tensor *tensor) { return storage_of(tensor)->rank; }
 bool weir_tensor_is_read_only(const weir_tensor *tensor) { return tensor && tensor->read_only; }
 bool weir_tensor_is_indexed(const weir_tensor *tensor) { return tensor && tensor->is_indexed; }
 
@@ -181,12 +135,21 @@ weir_place weir_tensor_place(const weir_tensor *tensor) {
   return weir_tensor_has_storage(tensor) ? tensor->storage.buffer->place : weir_cpu();
 }
 
+const int64_t *weir_tensor_shape(const weir_tensor *tensor) {
+  return weir_storage_shape(storage_of(tensor));
+}
+
+const int64_t *weir_tensor_strides(const weir_tensor *tensor) {
+  return weir_tensor_shape(tensor) + weir_tensor_rank(tensor);
+}
+
 int64_t weir_tensor_numel(const weir_tensor *tensor) {
-  return weir_tensor_has_storage(tensor) ? weir_view_numel(view_of(tensor)) : 0;
+  return weir_storage_numel(storage_of(tensor));
 }
 
 bool weir_tensor_is_contiguous(const weir_tensor *tensor) {
-  return !weir_tensor_is_indexed(tensor) && weir_view_is_contiguous(view_of(tensor));
+  weir_view view = weir_storage_view(storage_of(tensor));
+  return !weir_tensor_is_indexed(tensor) && weir_view_is_contiguous(&view);
 }
 
 weir_status weir_tensor_map(weir_tensor *tensor, weir_map_mode mode, void **data) {
@@ -202,7 +165,7 @@ weir_status weir_tensor_map(weir_tensor *tensor, weir_map_mode mode, void **data
   WEIR_TRY(weir_capture_refuse("a map"));
   WEIR_TRY(weir_buffer_map(weir_storage_access(&tensor->storage, mode == WEIR_MAP_WRITE),
                            &tensor->mapping));
-  *data = tensor->storage.view.data;
+  *data = tensor->storage.data;
   return WEIR_OK;
 }
 

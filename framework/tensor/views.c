@@ -5,7 +5,7 @@
 
 static weir_status begin(const weir_tensor *tensor, weir_view *view) {
   WEIR_TRY(weir_tensor_check(tensor, "`tensor`"));
-  *view = tensor->storage.view;
+  *view = weir_storage_view(&tensor->storage);
   return WEIR_OK;
 }
 
@@ -57,8 +57,8 @@ weir_status weir_tensor_permute(const weir_tensor *tensor, int rank, const int *
     WEIR_TRY(weir_view_resolve_axis(&view, &axis));
     WEIR_REQUIRE(!(seen >> axis & 1), "axis %d is repeated in the permutation", axis);
     seen |= 1u << axis;
-    view.shape[i] = tensor->storage.view.shape[axis];
-    view.strides[i] = tensor->storage.view.strides[axis];
+    view.shape[i] = weir_tensor_shape(tensor)[axis];
+    view.strides[i] = weir_tensor_strides(tensor)[axis];
   }
   return weir_tensor_alias(tensor, &view, out);
 }
@@ -193,18 +193,18 @@ static bool rescale(weir_view *view, int64_t from, int64_t to) {
 }
 
 weir_status weir_tensor_bitcast(const weir_tensor *tensor, weir_dtype dtype, weir_tensor **out) {
-  weir_view cast, view;
-  WEIR_TRY(begin(tensor, &cast));
+  weir_view old, view;
+  WEIR_TRY(begin(tensor, &old));
   WEIR_TRY(weir_dtype_check(dtype));
-  const weir_view *old = &tensor->storage.view;
-  int64_t from = weir_width(old->dtype), to = weir_width(dtype);
+  weir_view cast = old;
+  int64_t from = weir_width(old.dtype), to = weir_width(dtype);
   WEIR_REQUIRE(from == to || rescale(&cast, from, to),
                "can't bitcast %s %s with strides %s to %s: the last axis must have stride 1, and "
                "its size and the other strides must be whole numbers of the new elements",
-               weir_dtype_name(old->dtype), weir_shape_name(old->rank, old->shape).text,
-               weir_shape_name(old->rank, old->strides).text, weir_dtype_name(dtype));
+               weir_dtype_name(old.dtype), weir_shape_name(old.rank, old.shape).text,
+               weir_shape_name(old.rank, old.strides).text, weir_dtype_name(dtype));
   WEIR_TRY(weir_view_init(&view, dtype, cast.rank, cast.shape, cast.strides));
-  view.data = old->data;
+  view.data = old.data;
   return weir_tensor_alias(tensor, &view, out);
 }
 

@@ -82,7 +82,7 @@ bool weir_view_is_contiguous(const weir_view *view) {
   return true;
 }
 
-bool weir_views_same_shape(const weir_view *a, const weir_view *b) {
+static bool same_shape(const weir_view *a, const weir_view *b) {
   if (a->rank != b->rank) return false;
   for (int i = 0; i < a->rank; i++)
     if (a->shape[i] != b->shape[i]) return false;
@@ -102,7 +102,7 @@ bool weir_view_broadcast(weir_view *view, const weir_view *like) {
 }
 
 bool weir_views_identical(const weir_view *a, const weir_view *b) {
-  if (a->data != b->data || a->dtype != b->dtype || !weir_views_same_shape(a, b)) return false;
+  if (a->data != b->data || a->dtype != b->dtype || !same_shape(a, b)) return false;
   for (int i = 0; i < a->rank; i++)
     if (a->shape[i] > 1 && a->strides[i] != b->strides[i]) return false;
   return true;

@@ -16,8 +16,6 @@ weir_status weir_conversion_check(weir_dtype from, weir_dtype to);
 weir_status weir_view_init(weir_view *view, weir_dtype dtype, int rank, const int64_t *shape,
                            const int64_t *strides);
 
-bool weir_views_same_shape(const weir_view *a, const weir_view *b);
-
 /* Gives `view` the shape of `like` by repeating its missing leading axes and those of size 1.
  * Returns false, and leaves `view` unusable, if the shapes don't allow that. */
 bool weir_view_broadcast(weir_view *view, const weir_view *like);

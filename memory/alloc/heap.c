@@ -1,7 +1,6 @@
 /* Allocates within a place's bound and limit: reuses a block, obtains one, frees some or waits. */
 #include "heap.h"
 
-#include <malloc.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
@@ -55,10 +54,7 @@ static bool is_fenced(const weir_heap *heap) {
 
 /* Frees the oldest idle block, and tells whether it could. */
 static bool evict_oldest(weir_heap *heap) {
-  static int crowded_out;
   if (heap->idle == 0 || is_fenced(heap) || heap->idle == 0) return false;
-  /* malloc keeps the pages of many small blocks to itself unless it is asked for them. */
-  bool trims = heap->idle_count > MAX_IDLE_BLOCKS && ++crowded_out % (4 * MAX_IDLE_BLOCKS) == 0;
   weir_buffer *buffer = TAILQ_FIRST(&heap->idle_blocks);
   size_t capacity = buffer->capacity;
   weir_heap_reclaim(heap, buffer);
@@ -66,7 +62,6 @@ static bool evict_oldest(weir_heap *heap) {
   weir_unlock();
   weir_block_discard(heap->place, buffer->data, capacity);
   weir_buffer_free(buffer);
-  if (trims) malloc_trim(0);
   weir_lock();
   heap->freeing -= capacity;
   if (weir_blocks_are_pooled(heap->place)) heap->pooled += capacity;

@@ -80,6 +80,20 @@ static weir_status views(void) {
   return status;
 }
 
+/* A tensor of a high rank allocates room for its axes, when it is made and when it is replaced. */
+static weir_status many_axes(void) {
+  weir_tensor *split, *twin, *joined;
+  INSIST(weir_tensor_reshape(stage.src, 5, (int64_t[]){2, -1, 2, 2, 2}, &split));
+  INSIST(weir_tensor_empty(WEIR_FLOAT32, 4, (int64_t[]){1, 2, 3, 4}, stage.to, &twin));
+  weir_copy_explanation how = {.size = sizeof how};
+  INSIST(weir_tensor_copy_explain(twin, split, stage.to, stage.ctx, &how));
+  INSIST(weir_tensor_copy_from(twin, split, stage.to, stage.ctx));
+  INSIST(weir_tensor_reshape(twin, 2, stage.shape, &joined));
+  weir_tensor_release(split);
+  weir_tensor_release(twin);
+  return pass_on(joined, WEIR_OK);
+}
+
 /* Both sides take all their rows in one scrambled order. */
 static weir_status indexed(void) {
   int64_t rows = stage.shape[0];
@@ -352,11 +366,14 @@ const scenario scenarios[] = {
     CASE(overlap, "cpu", "cpu", MANY, ),
     CASE(overlap, "cuda:0", "cuda:0", FEW, ),
     CASE(views, "cpu", "cpu", FEW, ),
+    CASE(many_axes, "cpu", "cuda:0", FEW, ),
     CASE(indexed, "cpu", "cpu", MANY, ),
     CASE(indexed, "cpu", "cuda:0", MANY, ),
     CASE(indexed, "cuda:0", "cpu", FEW, ),
     CASE(indexed, "cuda:0", "pinned", MANY, ),
+    CASE(indexed, "cuda:0", "cpu", MANY, ),
     CASE(indexed, "cuda:0", "cuda:1", FEW, .no_peers = true),
+    CASE(indexed, "cuda:0", "cuda:1", MANY, .no_peers = true),
     CASE(batch, "cpu", "cuda:0", FEW, ),
     CASE(batch, "cuda:0", "pinned", FEW, ),
     CASE(crowd, "cuda:0", "cuda:0", FEW, ),
@@ -371,6 +388,7 @@ const scenario scenarios[] = {
     CASE(custom_op, "cuda:0", "cuda:0", FEW, ),
     CASE(graph_of_copy, "cuda:0", "pinned", FEW, ),
     CASE(graph_of_indexed, "pinned", "cuda:0", FEW, ),
+    CASE(graph_of_indexed, "pinned", "cuda:0", MANY, ),
     CASE(graph_of_op, "cuda:0", "cuda:0", FEW, ),
     CASE(map, "cuda:0", "cpu", FEW, ),
     CASE(exchange_fenced, "pinned", "cuda:0", FEW, ),

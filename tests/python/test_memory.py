@@ -141,3 +141,21 @@ def test_many_busy_blocks_are_not_reused_too_soon():
     weir.copy_many(kept, sources[1:] * 5000)
     ctx.synchronize()
     assert {tensor[3].item() for tensor in kept} == {1}
+
+
+def test_a_batch_of_tiny_arrays_takes_little_memory_and_gives_it_back(run_python):
+    count = 400_000
+    output = run_python(f"""
+        import numpy as np, weir
+
+        def resident(field):
+            lines = open("/proc/self/status").read().splitlines()
+            return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
+
+        dsts, srcs = ([np.full(4, value) for _ in range({count})] for value in (0, 1))
+        before = resident("VmRSS")
+        weir.copy_many(dsts, srcs)
+        print(dsts[-1][3], resident("VmHWM") - before, resident("VmRSS") - before)
+    """)
+    value, peak, left = map(int, output.split())
+    assert value == 1 and peak < count * 1150 and left < peak / 5
