@@ -49,11 +49,11 @@ weir_dtype dtype_from_dlpack(int code, int bits) {
 
 bool layout_set_axes(array_layout *layout, const Py_ssize_t *shape,
                      const Py_ssize_t *byte_strides) {
-  Py_ssize_t size = (Py_ssize_t)weir_dtype_size(layout->dtype);
+  Py_ssize_t size = (Py_ssize_t)weir_dtype_size(layout->dtype); /* It is a power of two. */
   for (int i = 0; i < layout->rank; i++) {
     layout->shape[i] = shape[i];
-    layout->strides[i] = byte_strides[i] / size;
-    if (shape[i] > 1 && byte_strides[i] % size != 0) return false;
+    layout->strides[i] = byte_strides[i] >> __builtin_ctzll((size_t)size);
+    if (shape[i] > 1 && (byte_strides[i] & (size - 1)) != 0) return false;
   }
   return true;
 }

@@ -69,12 +69,19 @@ static bool prints_as(PyObject *object, const char *attribute, const char *text)
   return same;
 }
 
+static bool has_axes(PyObject *object) {
+  PyObject *rank = PyObject_GetAttrString(object, "ndim");
+  bool has = rank && PyObject_IsTrue(rank);
+  PyErr_Clear();
+  Py_XDECREF(rank);
+  return has;
+}
+
 /* PyTorch lets any tensor of one element pass for an integer, even a mask. */
 static bool is_integer(PyObject *item) {
   if (PyLong_Check(item)) return !PyBool_Check(item);
-  return PyIndex_Check(item) && !prints_as(item, "dtype", "torch.bool") &&
-         !prints_as(item, "dtype", "bool") &&
-         (!PyObject_HasAttrString(item, "ndim") || prints_as(item, "ndim", "0"));
+  return PyIndex_Check(item) && !has_axes(item) && !prints_as(item, "dtype", "torch.bool") &&
+         !prints_as(item, "dtype", "bool");
 }
 
 static bool is_list(PyObject *item) {
