@@ -10,6 +10,9 @@
 /* A shorter row has too few whole lines to stream. */
 #define STREAM_ROW_BYTES 256
 
+/* Scattered rows wait longer for memory than a sequential read, so they are asked for earlier. */
+#define AHEAD_BYTES (3 * WEIR_PREFETCH_BYTES)
+
 /* Lists an operand's offsets over the block's axes [first, end). */
 static void fill_table(weir_table *table, const weir_pass *pass, int operand, int first, int end) {
   int count = 1;
@@ -134,7 +137,7 @@ WEIR_INLINE void move_elements(char *dst, const char *src, const weir_table *tab
 }
 
 static int rows_ahead(const weir_pass *pass) {
-  return 1 + WEIR_PREFETCH_BYTES / (int)weir_max(pass->unit, WEIR_CACHE_LINE);
+  return 1 + AHEAD_BYTES / (int)weir_max(pass->unit, WEIR_CACHE_LINE);
 }
 
 WEIR_INLINE void move_rows(char *dst, const char *src, const weir_pass *pass, bool gather) {

@@ -67,52 +67,90 @@ static void shuffle(char *dst, const char *src, const weir_shuffle *plan) {
   }
 }
 
-WEIR_INLINE void interleave(__m128i *out, __m128i a, __m128i b, int size) {
-  switch (size) {
-  case 1: out[0] = _mm_unpacklo_epi8(a, b), out[1] = _mm_unpackhi_epi8(a, b); break;
-  case 2: out[0] = _mm_unpacklo_epi16(a, b), out[1] = _mm_unpackhi_epi16(a, b); break;
-  case 4: out[0] = _mm_unpacklo_epi32(a, b), out[1] = _mm_unpackhi_epi32(a, b); break;
-  default: out[0] = _mm_unpacklo_epi64(a, b), out[1] = _mm_unpackhi_epi64(a, b);
-  }
+#ifdef WEIR_AVX512
+typedef __m512i vector;
+#define ON_VECTORS(name) _mm512_##name
+#else
+typedef __m256i vector;
+#define ON_VECTORS(name) _mm256_##name
+#endif
+
+enum { VECTOR_LANES = sizeof(vector) / WEIR_LANE };
+
+/* Loads one lane, or all of a vector's from every nth column. */
+WEIR_INLINE vector load_lanes(const char *src, const int64_t *columns, int64_t n, int lanes) {
+#ifdef WEIR_AVX512
+  vector value = _mm512_broadcast_i32x4(load_lane(src + columns[0]));
+  if (lanes == 1) return value;
+  value = _mm512_inserti32x4(value, load_lane(src + columns[n]), 1);
+  value = _mm512_inserti32x4(value, load_lane(src + columns[2 * n]), 2);
+  return _mm512_inserti32x4(value, load_lane(src + columns[3 * n]), 3);
+#else
+  vector value = _mm256_broadcastsi128_si256(load_lane(src + columns[0]));
+  return lanes == 1 ? value : _mm256_inserti128_si256(value, load_lane(src + columns[n]), 1);
+#endif
 }
 
-/* Transposes n lanes of n elements. Interleaving the two halves rotates the bits of an element's
- * index by one, so log2(n) rounds swap its row and column. */
-WEIR_INLINE void transpose_square(char *dst, const int64_t *rows, const char *src,
-                                  const int64_t *columns, int size) {
+WEIR_INLINE void interleave(vector *out, vector a, vector b, int size) {
+#define UNPACK(bits)                                                                               \
+  (out[0] = ON_VECTORS(unpacklo_epi##bits)(a, b), out[1] = ON_VECTORS(unpackhi_epi##bits)(a, b))
+  switch (size) {
+  case 1: UNPACK(8); break;
+  case 2: UNPACK(16); break;
+  case 4: UNPACK(32); break;
+  default: UNPACK(64);
+  }
+#undef UNPACK
+}
+
+/* Transposes squares of n by n elements that lie side by side, one in each lane. Interleaving the
+ * two halves rotates the bits of an element's index by one, so log2(n) rounds swap its row and
+ * column. */
+WEIR_INLINE void transpose_strip(char *dst, const int64_t *rows, const char *src,
+                                 const int64_t *columns, int size, int lanes) {
   const int64_t n = WEIR_LANE / size;
-  __m128i lane[WEIR_LANE], mixed[WEIR_LANE];
-  for (int64_t i = 0; i < n; i++) lane[i] = load_lane(src + columns[i]);
+  vector line[WEIR_LANE], mixed[WEIR_LANE];
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < n; i++) line[i] = load_lanes(src, columns + i, n, lanes);
 #pragma GCC unroll 4
   for (int64_t round = 1; round < n; round *= 2) {
-    for (int64_t i = 0; i < n / 2; i++) interleave(&mixed[2 * i], lane[i], lane[i + n / 2], size);
+    for (int64_t i = 0; i < n / 2; i++) interleave(&mixed[2 * i], line[i], line[i + n / 2], size);
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < n; i++) lane[i] = mixed[i];
+    for (int64_t i = 0; i < n; i++) line[i] = mixed[i];
   }
-  for (int64_t i = 0; i < n; i++) store_lane(dst + rows[i], lane[i]);
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < n; i++) memcpy(dst + rows[i], &line[i], (size_t)lanes * WEIR_LANE);
 }
 
-/* The last square each way steps back to overlap its neighbour. */
-WEIR_INLINE void transpose_squares(char *restrict dst, const weir_table *rows, const char *src,
-                                   const weir_table *columns, int size) {
+/* The last strip each way steps back to overlap its neighbour. */
+WEIR_INLINE void transpose_strips(char *restrict dst, const weir_table *rows, const char *src,
+                                  const weir_table *columns, int size, int lanes) {
   const int64_t n = WEIR_LANE / size, height = rows->count, width = columns->count;
   for (int64_t i = 0; i < height; i += n) {
     int64_t row = weir_min(i, height - n);
-    for (int64_t j = 0; j < width; j += n) {
-      int64_t column = weir_min(j, width - n);
-      transpose_square(dst + column * size, &rows->offset[row], src + row * size,
-                       &columns->offset[column], size);
+    for (int64_t j = 0; j < width; j += lanes * n) {
+      int64_t column = weir_min(j, width - lanes * n);
+      transpose_strip(dst + column * size, &rows->offset[row], src + row * size,
+                      &columns->offset[column], size, lanes);
     }
   }
+}
+
+WEIR_INLINE void transpose_elements(char *dst, const weir_table *rows, const char *src,
+                                    const weir_table *columns, int size) {
+  if (columns->count * size >= (int)sizeof(vector))
+    transpose_strips(dst, rows, src, columns, size, VECTOR_LANES);
+  else
+    transpose_strips(dst, rows, src, columns, size, 1);
 }
 
 static void transpose(char *dst, const weir_table *rows, const char *src, const weir_table *columns,
                       int64_t size) {
   switch (size) {
-  case 1: transpose_squares(dst, rows, src, columns, 1); break;
-  case 2: transpose_squares(dst, rows, src, columns, 2); break;
-  case 4: transpose_squares(dst, rows, src, columns, 4); break;
-  default: transpose_squares(dst, rows, src, columns, 8);
+  case 1: transpose_elements(dst, rows, src, columns, 1); break;
+  case 2: transpose_elements(dst, rows, src, columns, 2); break;
+  case 4: transpose_elements(dst, rows, src, columns, 4); break;
+  default: transpose_elements(dst, rows, src, columns, 8);
   }
 }
 
