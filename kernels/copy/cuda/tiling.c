@@ -130,6 +130,15 @@ static int64_t pitch_for(int64_t stride, int64_t least) {
   return pitch;
 }
 
+/* Neighbouring threads step along the other side's innermost axis. Within a run, which can't be
+ * padded, such steps may all land in one bank. */
+static bool crowds_banks(const tile *t, int side, int axis) {
+  return axis == t->order[WEIR_DST + WEIR_SRC - side][0] &&
+         (distance(t, side, axis) | (int64_t)(uintptr_t)t->layout->data[side]) % (BANK * BANKS) ==
+             0 &&
+         distance(t, side, axis) > 0;
+}
+
 /* Sorts a side's axes into those within a run and those that count rows. The source's runs include
  * gaps that would be fetched anyway, and its rows leave room for the whole vectors around them.
  * Returns the bytes of the image. */
@@ -146,7 +155,7 @@ static int64_t lay_out_side(tile *t, int side, weir_tile_side *out) {
     int64_t *pitch = &t->pitch[side][axis];
     if (steps == 0) {
       *pitch = 0;
-    } else if (out->rows.rank == 0 && llabs(stride) <= run + gap) {
+    } else if (out->rows.rank == 0 && llabs(stride) <= run + gap && !crowds_banks(t, side, axis)) {
       *pitch = stride;
       out->data += weir_min(stride, 0) * steps;
       span = run += llabs(stride) * steps;
