@@ -132,7 +132,7 @@ static void add_move(batch *self, const weir_decision *decision, const weir_stor
   plan->route = decision->route;
   plan->remote = decision->remote;
   weir_storages_loop(dst, src, &plan->loop);
-  weir_plan_layout(plan, self->count > 1);
+  weir_plan_layout(plan);
   self->indices[2 * move + WEIR_DST] = dst->indices;
   self->indices[2 * move + WEIR_SRC] = src->indices;
   self->contexts[move] = context_for(self, decision);

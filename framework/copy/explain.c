@@ -32,7 +32,7 @@ static weir_status explain_move(const weir_storage *dst, const weir_storage *src
                                 const weir_decision *decision, weir_copy_explanation *result) {
   weir_plan plan = {.route = decision->route, .remote = decision->remote};
   weir_storages_loop(dst, src, &plan.loop);
-  weir_plan_layout(&plan, false);
+  weir_plan_layout(&plan);
   result->link_bytes = plan.link_bytes;
   weir_plan_list pieces;
   WEIR_TRY(weir_indexed_split(&plan, 1, &pieces));

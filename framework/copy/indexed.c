@@ -18,7 +18,7 @@ static bool plan_table(const weir_loop *loop, int side, weir_plan *table) {
   table->route = WEIR_ROUTE_STAGED_UP;
   table->remote = WEIR_SRC;
   weir_loop_describe(&table->loop, (const weir_view *[]){&entries, &entries}, 2);
-  weir_plan_layout(table, false);
+  weir_plan_layout(table);
   return true;
 }
 
@@ -50,9 +50,19 @@ static weir_status list_tables(upload *self, weir_plan *plans, size_t count) {
   return WEIR_OK;
 }
 
+/* A lone copy's short tables travel in the arguments of its kernels. */
+static bool are_carried(const upload *self, const weir_plan *plans, size_t count) {
+  int64_t entries = 0;
+  for (int side = self->first_side; side <= self->last_side; side++)
+    if (plans->loop.shifts[side].table)
+      entries += plans->loop.axis[weir_indexed_axis(&plans->loop, side)].size;
+  return count == 1 && entries * (int64_t)sizeof(int64_t) <= WEIR_CARRIED_SHIFT_BYTES;
+}
+
 static weir_status send_tables(upload *self, weir_work *work) {
   weir_plan *plans = work->state;
   size_t count = weir_plan_count(work);
+  if (are_carried(self, plans, count)) return WEIR_OK;
   WEIR_TRY(list_tables(self, plans, count));
   if (self->bytes == 0) return WEIR_OK;
   void *memory;
@@ -98,7 +108,7 @@ static weir_status upload_all(weir_work *work, weir_stream *streams[2]) {
   WEIR_TRY(weir_route_is_staged(plans->route)
                ? upload_shifts(work, streams[0], near, near)
                : upload_shifts(work, streams[0], WEIR_DST, WEIR_SRC));
-  if (streams[0] != work->stream) {
+  if (work->workspace && streams[0] != work->stream) {
     weir_mark uploaded;
     WEIR_TRY(weir_stream_mark(streams[0], &uploaded));
     WEIR_TRY(weir_stream_wait_mark(work->stream, uploaded));

@@ -49,7 +49,7 @@ bool weir_plan_is_word(const weir_plan *plan) {
          weir_loop_is_dense(loop, WEIR_DST);
 }
 
-void weir_plan_layout(weir_plan *plan, bool batched) {
+void weir_plan_layout(weir_plan *plan) {
   weir_loop *loop = &plan->loop;
   weir_loop_simplify(loop, WEIR_DST);
   int remote = plan->remote < 0 ? WEIR_SRC : plan->remote, near = WEIR_DST + WEIR_SRC - remote;
@@ -58,15 +58,11 @@ void weir_plan_layout(weir_plan *plan, bool batched) {
   plan->link_bytes = count * weir_width(plan->link_dtype);
   if (!weir_route_is_staged(plan->route)) return;
 
-  /* The host does all the work for a packed pair, which leaves the GPU plain bytes to move.
-   * Otherwise it only gathers and narrows, and the GPU, which is faster at it, does the rest. */
-  bool packed = batched && plan->route != WEIR_ROUTE_RELAY &&
-                count * weir_width(loop->dtype[near]) <= WEIR_PACKED_BYTES;
-  if (packed || weir_width(loop->dtype[near]) < weir_width(plan->link_dtype))
+  /* The host only gathers and narrows, and the GPU, which is faster at it, does the rest. */
+  if (weir_width(loop->dtype[near]) < weir_width(plan->link_dtype))
     plan->link_dtype = loop->dtype[near];
   plan->link_bytes = count * weir_width(plan->link_dtype);
-  if ((packed ? near : remote) != WEIR_DST &&
-      (loop->rank > 1 || loop->axis[0].stride[WEIR_SRC] < 0))
+  if (remote == WEIR_SRC && (loop->rank > 1 || loop->axis[0].stride[WEIR_SRC] < 0))
     weir_loop_simplify(loop, WEIR_SRC);
 }
 

@@ -18,9 +18,6 @@ typedef enum weir_route {
 
 typedef enum weir_engine { WEIR_ENGINE_DMA, WEIR_ENGINE_DMA_2D, WEIR_ENGINE_KERNEL } weir_engine;
 
-/* Pairs of at most this many bytes, in a batch, share transfers. */
-#define WEIR_PACKED_BYTES (64 * 1024)
-
 /* A link is PCIe or NVLink. The operand on its other side is remote, and the context's own is near.
  */
 typedef struct weir_plan {
@@ -37,9 +34,8 @@ static inline bool weir_route_is_staged(weir_route route) { return route >= WEIR
 /* `peer` tells whether the context's GPU reaches the other's memory. */
 weir_route weir_plan_route(weir_place dst, weir_place src, bool peer);
 
-/* Completes a plan that has its `route`, its `remote`, and a `loop` with at least one element.
- * `batched` says that other copies travel with it. */
-void weir_plan_layout(weir_plan *plan, bool batched);
+/* Completes a plan that has its `route`, its `remote`, and a `loop` with at least one element. */
+void weir_plan_layout(weir_plan *plan);
 
 static inline int weir_plan_near(const weir_plan *plan) {
   return WEIR_DST + WEIR_SRC - plan->remote;

@@ -52,7 +52,7 @@ static weir_status add_slices(weir_plan_list *list, const weir_plan *plan) {
   const weir_loop *loop = &plan->loop;
   if (!weir_loop_is_indexed(loop)) {
     WEIR_TRY(add_plan(list, plan));
-    weir_plan_layout(&list->items[list->count - 1], true);
+    weir_plan_layout(&list->items[list->count - 1]);
     return WEIR_OK;
   }
   int side = loop->shifts[WEIR_DST].table ? WEIR_DST : WEIR_SRC,

@@ -40,6 +40,9 @@ void weir_cpu_copy_parallel(const weir_loop *loop);
 /* Fails, naming the value, if WEIR_CPU_ISA is set to something unknown. */
 weir_status weir_cpu_check(void);
 
+/* A launch can carry this many bytes of a copy's shifts, of which the GPU then needs no copy. */
+#define WEIR_CARRIED_SHIFT_BYTES (3 * WEIR_KIB)
+
 /* Queues a copy. Each side is device memory that the target's GPU can reach, or pinned memory.
  * `remote` is the operand that lies across a link, or -1. */
 weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *loop, int remote);

@@ -27,7 +27,8 @@ typedef struct weir_axis {
 typedef struct weir_shifts {
   const int64_t *table; /* This is in host memory, or is NULL for a plain operand. */
   int64_t unit;
-  intptr_t to_gpu; /* A GPU finds its own copy of the table this many bytes further on. */
+  /* A GPU finds its own copy of the table this many bytes further on. If this is 0, it has none. */
+  intptr_t to_gpu;
 } weir_shifts;
 
 typedef struct weir_loop {

@@ -10,7 +10,6 @@ TestSuite(indexed, .timeout = TIMEOUT);
 
 /* Too many stretches for a copy to be split into slices. */
 #define SHUFFLE INDICES(5, 0, 7, 2, 4, 1, 6, 3)
-#define INVERSE INDICES(1, 5, 3, 7, 4, 0, 6, 2)
 
 static weir_status take(const weir_tensor *tensor, int axis, int64_t count, int64_t *values,
                         weir_tensor **out) {
@@ -155,19 +154,28 @@ TestOnGpu(indexed, long_runs_cross_the_link_as_slices_do) {
   RELEASE(pool, device, runs, rows);
 }
 
+/* The indices of few rows travel with their kernel, and those of many are sent ahead of it. */
+enum { FEW_ROWS = 8, MANY_ROWS = 512 };
+
+/* Odd multiples of the triangular numbers visit each of a power of two of rows once. */
+static weir_tensor *new_shuffle(const weir_tensor *tensor, int64_t step) {
+  int64_t rows = weir_tensor_shape(tensor)[0], values[MANY_ROWS];
+  for (int64_t i = 0; i < rows; i++) values[i] = i * (i + 1) / 2 * step % rows;
+  return new_rows(tensor, rows, values);
+}
+
 /* New views would take the memory of the released ones' indices if nothing kept it. */
 static void take_other_views(const weir_tensor *tensor) {
   weir_tensor *views[8];
-  for (int i = 0; i < COUNT(views); i++)
-    views[i] = new_rows(tensor, INDICES(0, 0, 1, 0, 0, 0, 0, 0));
+  for (int i = 0; i < COUNT(views); i++) views[i] = new_shuffle(tensor, 5);
   release_tensors(views, COUNT(views));
 }
 
 /* Takes `src` through `stop` to `dst` in one batch, with a shuffle that the second pair undoes. */
 static void shuffle_through(weir_tensor *dst, weir_tensor *stop, weir_tensor *src,
                             weir_context *ctx) {
-  weir_tensor *views[] = {new_rows(stop, INVERSE), new_rows(src, SHUFFLE), new_rows(dst, SHUFFLE),
-                          new_rows(stop, INVERSE)};
+  weir_tensor *views[] = {new_shuffle(stop, 3), new_shuffle(src, 1), new_shuffle(dst, 1),
+                          new_shuffle(stop, 3)};
   weir_copy_pair pairs[] = {{views[0], views[1], weir_tensor_place(stop)},
                             {views[2], views[3], weir_tensor_place(dst)}};
   OK(weir_tensor_copy_many(pairs, 2, ctx));
@@ -175,11 +183,12 @@ static void shuffle_through(weir_tensor *dst, weir_tensor *stop, weir_tensor *sr
   take_other_views(src);
 }
 
-TestOnCpuAndGpu(indexed, queued_work_outlives_its_views) {
+static void check_queued_work(weir_place place, int64_t rows) {
   weir_place host = place.kind == WEIR_PLACE_CUDA ? weir_pinned() : place;
   weir_context *ctx = new_context(place);
-  weir_tensor *src = new_matrix(host, 8, 64 * KIB, 1), *dst = new_matrix(host, 8, 64 * KIB, 2);
-  weir_tensor *stop = new_matrix(place, 8, 64 * KIB, 3);
+  weir_tensor *src = new_matrix(host, rows, 512 * KIB / rows, 1),
+              *dst = new_matrix(host, rows, 512 * KIB / rows, 2);
+  weir_tensor *stop = new_matrix(place, rows, 512 * KIB / rows, 3);
   shuffle_through(dst, stop, dst, ctx); /* A real GPU may stall at the first use. */
   OK(weir_context_synchronize(ctx));
   hold *held = hold_context(ctx, HOLD_LONG_MS);
@@ -191,11 +200,16 @@ TestOnCpuAndGpu(indexed, queued_work_outlives_its_views) {
   weir_context_release(ctx);
 }
 
-TestOnGpu(indexed, a_graph_outlives_its_views) {
+TestOnCpuAndGpu(indexed, queued_work_outlives_its_views) {
+  check_queued_work(place, FEW_ROWS);
+  check_queued_work(place, MANY_ROWS);
+}
+
+static void check_graph(int64_t rows) {
   weir_context *ctx = new_context(weir_cuda(0));
-  weir_tensor *src = new_matrix(weir_pinned(), 8, 64 * KIB, 1),
-              *dst = new_matrix(weir_pinned(), 8, 64 * KIB, 2);
-  weir_tensor *stop = new_matrix(weir_cuda(0), 8, 64 * KIB, 3);
+  weir_tensor *src = new_matrix(weir_pinned(), rows, 512 * KIB / rows, 1),
+              *dst = new_matrix(weir_pinned(), rows, 512 * KIB / rows, 2);
+  weir_tensor *stop = new_matrix(weir_cuda(0), rows, 512 * KIB / rows, 3);
   weir_graph *graph;
   OK(weir_graph_begin(ctx));
   shuffle_through(dst, stop, src, ctx);
@@ -203,7 +217,7 @@ TestOnGpu(indexed, a_graph_outlives_its_views) {
   CHECK_PATTERN(dst, 2, NULL);
   for (uint64_t seed = 4; seed < 6; seed++) {
     write_pattern(src, seed, NULL);
-    weir_tensor *others = new_rows(stop, INDICES(0, 0, 1, 0, 0, 0, 0, 0));
+    weir_tensor *others = new_shuffle(stop, 5);
     OK(copy_in_place(dst, others, ctx));
     RELEASE(others);
     OK(weir_graph_replay(graph));
@@ -213,6 +227,11 @@ TestOnGpu(indexed, a_graph_outlives_its_views) {
   RELEASE(src, dst, stop);
   CHECK(stats_of(weir_cuda(0)).in_use == 0);
   weir_context_release(ctx);
+}
+
+TestOnGpu(indexed, a_graph_outlives_its_views) {
+  check_graph(FEW_ROWS);
+  check_graph(MANY_ROWS);
 }
 
 /* Layers share their indices, except for every fifth, and the tables fill several slots. */

@@ -53,6 +53,25 @@ Test(launches, many_small_tensors_take_one_kernel) {
   check_cost(weir_cpu(), 1000, 128, WEIR_UINT8, false, (cost){1, 16});
 }
 
+Test(launches, many_small_images_take_a_few_kernels) {
+  check_cost(weir_cpu(), 1000, 60, WEIR_FLOAT16, true, (cost){1, 4});
+}
+
+Test(launches, a_short_list_of_indices_takes_no_launch_of_its_own) {
+  weir_tensor *pool = new_tensor(WEIR_UINT8, weir_pinned(), SHAPE(1000, 512));
+  int64_t values[1000];
+  for (int i = 0; i < COUNT(values); i++) values[i] = i * 77 % COUNT(values);
+  for (int64_t count = 100; count <= COUNT(values); count *= 10) {
+    weir_tensor *dst = new_unallocated(WEIR_UINT8), *indices, *rows;
+    OK(weir_tensor_wrap(values, WEIR_INT64, SHAPE(count), NULL, weir_cpu(), NULL, &indices));
+    OK(weir_tensor_take(pool, 0, indices, &rows));
+    cost took = cost_of(&(weir_copy_pair){dst, rows, weir_cuda(0)}, 1);
+    CHECK(took.kernels == 1 && took.transfers == (count > 100));
+    RELEASE(dst, indices, rows);
+  }
+  RELEASE(pool);
+}
+
 Test(launches, many_images_take_a_few_kernels) {
   check_cost(weir_cpu(), 256, 384, WEIR_FLOAT16, true, (cost){4, 48});
   check_cost(weir_pinned(), 256, 384, WEIR_FLOAT16, true, (cost){8, 0});

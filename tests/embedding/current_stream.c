@@ -258,7 +258,8 @@ TestOnGpu(current_stream, its_capture_takes_work_on_its_own_memory_and_refuses_t
 
 TestOnGpu(current_stream, its_capture_keeps_the_indices_of_a_copy) {
   current = gpu_stream_create(0);
-  int64_t values[] = {5, 0, 7, 2, 4, 1, 6, 3};
+  int64_t values[1000]; /* Fewer would travel in the kernel's arguments. */
+  for (int i = 0; i < COUNT(values); i++) values[i] = i * 7 % COUNT(values);
   weir_tensor *a = wrap(gpu_malloc(0, BYTES), BYTES, weir_cuda(0), &terms), *indices, *chosen;
   weir_tensor *b = wrap(gpu_malloc(0, BYTES), COUNT(values), weir_cuda(0), &terms);
   OK(weir_tensor_wrap(values, WEIR_INT64, SHAPE(COUNT(values)), NULL, weir_cpu(), NULL, &indices));

@@ -133,6 +133,17 @@ static int64_t *index_side(weir_loop *loop, int side) {
   return table;
 }
 
+/* Returns the GPU's copy of a table, for the caller to free. Half of the short ones get none. */
+static int64_t *share_table(weir_loop *loop, int side) {
+  weir_shifts *shifts = &loop->shifts[side];
+  size_t bytes = (size_t)loop->axis[weir_indexed_axis(loop, side)].size * sizeof(int64_t);
+  if (bytes <= WEIR_CARRIED_SHIFT_BYTES / 2 && one_in(2)) return NULL;
+  int64_t *copy = malloc(bytes);
+  cr_assert_not_null(copy);
+  shifts->to_gpu = (intptr_t)copy - (intptr_t)shifts->table;
+  return memcpy(copy, shifts->table, bytes);
+}
+
 static void reference_copy(const weir_loop *loop, int rank, char *dst, const char *src) {
   weir_dtype from = loop->dtype[WEIR_SRC], to = loop->dtype[WEIR_DST];
   if (rank == 0) {
@@ -156,7 +167,7 @@ typedef struct trial {
   weir_loop loop;
   region dst, src;
   char *expected;
-  int64_t *tables[2];
+  int64_t *tables[2], *tables_on_gpu[2];
 } trial;
 
 static trial trial_create(family kind) {
@@ -172,6 +183,8 @@ static trial trial_create(family kind) {
   made.expected = snapshot(&made.dst);
   reference_copy(loop, loop->rank, made.expected + (loop->data[WEIR_DST] - made.dst.bytes),
                  loop->data[WEIR_SRC]);
+  for (int k = 0; k < 2; k++)
+    if (made.tables[k]) made.tables_on_gpu[k] = share_table(loop, k);
   weir_loop_simplify(loop, WEIR_DST);
   forbid_margins(&made.src);
   return made;
@@ -181,7 +194,10 @@ static void trial_finish(trial *done, uint64_t seed) {
   cr_assert_eq(memcmp(done->dst.bytes, done->expected, (size_t)done->dst.size), 0, "seed %d",
                (int)seed);
   free(done->expected);
-  for (int k = 0; k < 2; k++) free(done->tables[k]);
+  for (int k = 0; k < 2; k++) {
+    free(done->tables[k]);
+    free(done->tables_on_gpu[k]);
+  }
   free(done->dst.bytes);
   free(done->src.bytes);
 }
@@ -218,6 +234,7 @@ Test(cuda_kernels, rows_with_gaps) {
 Test(cuda_kernels, dense_permutations) {
   check_copies(200, (family){.elements = 100000, .grain = 1, .permuted = true});
   check_copies(100, (family){.elements = 100000, .grain = 16, .permuted = true});
+  check_copies(100, (family){.elements = 100000, .grain = 32, .permuted = true});
   cr_assert_gt(launches[WEIR_KERNEL_TILED], 200);
 }
 
@@ -333,7 +350,10 @@ Test(cuda_kernels, lists_of_any_layouts) {
   family any = {.elements = 6000, .grain = 1, .permuted = true, .sliced = true};
   cr_assert_leq(check_list(400, any, -1), 10);
   cr_assert_eq(check_list(60, (family){.elements = 20000, .grain = 16}, -1), 1);
-  for (int pinned = 0; pinned < 2; pinned++) check_list(100 + pinned, any, pinned);
+  for (int pinned = 0; pinned < 2; pinned++)
+    cr_assert_leq(check_list(100 + pinned, any, pinned), 10);
+  any.elements = 100000;
+  for (int pinned = 0; pinned < 2; pinned++) check_list(20 + pinned, any, pinned);
   cr_assert_gt(launches[WEIR_KERNEL_TILED], 0);
 }
 

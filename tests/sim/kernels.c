@@ -122,6 +122,8 @@ weir_status sim_put(int device, void *stream, void *dst, uint32_t value, size_t 
 typedef struct queued_loop {
   weir_loop loop;
   const char *start[2];
+  int carried_at[2]; /* A side whose shifts the GPU has no copy of starts at this entry. */
+  int64_t carried[WEIR_CARRIED_SHIFT_BYTES / sizeof(int64_t)];
 } queued_loop;
 
 static void run_loop(const void *args) {
@@ -129,8 +131,9 @@ static void run_loop(const void *args) {
   weir_loop loop = queued->loop;
   for (int k = 0; k < 2; k++) {
     loop.data[k] = (char *)sim_backing(queued->start[k]) + (loop.data[k] - queued->start[k]);
-    if (loop.shifts[k].table)
-      loop.shifts[k].table = sim_backing(weir_shifts_on_gpu(&loop.shifts[k]));
+    if (!loop.shifts[k].table) continue;
+    loop.shifts[k].table = loop.shifts[k].to_gpu ? sim_backing(weir_shifts_on_gpu(&loop.shifts[k]))
+                                                 : &queued->carried[queued->carried_at[k]];
   }
   weir_cpu_copy(&loop, WEIR_STORES_CACHED);
 }
@@ -143,15 +146,26 @@ static weir_status submit_loop(const weir_launch_target *target, const weir_loop
     SIM_REQUIRE(loop->axis[i].stride[WEIR_DST] > (i > 0 ? loop->axis[i - 1].stride[WEIR_DST] : 0),
                 "a copy kernel got a loop that isn't simplified with the destination leading");
   sim_range ranges[4] = {sim_loop_range(loop, WEIR_DST), sim_loop_range(loop, WEIR_SRC)};
-  int count = 2;
+  queued_loop queued = {*loop, .start = {ranges[WEIR_DST].start, ranges[WEIR_SRC].start}};
+  int count = 2, carried = 0;
   for (int k = 0; k < 2; k++) {
     if (!loop->shifts[k].table) continue;
     const weir_axis *axis = &loop->axis[weir_indexed_axis(loop, k)];
+    if (!loop->shifts[k].to_gpu) {
+      int size = (int)axis->size, first = axis->entry_step[k] < 0 ? size - 1 : 0;
+      SIM_REQUIRE((carried + axis->size) * (int64_t)sizeof(int64_t) <= WEIR_CARRIED_SHIFT_BYTES,
+                  "a launch can't carry so many shifts");
+      memcpy(&queued.carried[carried], loop->shifts[k].table - first,
+             (size_t)size * sizeof(int64_t));
+      queued.carried_at[k] = carried + first;
+      carried += size;
+      continue;
+    }
     ranges[count] = (sim_range){weir_shifts_on_gpu(&loop->shifts[k]), sizeof(int64_t), false};
     widen(&ranges[count++], axis->size, axis->entry_step[k] * (int64_t)sizeof(int64_t));
   }
-  queued_loop queued = {*loop, {ranges[WEIR_DST].start, ranges[WEIR_SRC].start}};
-  sim_work *work = sim_work_new(run_loop, &queued, sizeof queued, count);
+  sim_work *work = sim_work_new(
+      run_loop, &queued, offsetof(queued_loop, carried) + (size_t)carried * sizeof(int64_t), count);
   for (int i = 0; i < count; i++)
     work->accesses[i] = sim_access_new(target->device, ranges[i], false);
   return sim_submit(sim_stream_of(target->device, target->stream), work);

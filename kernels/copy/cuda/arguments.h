@@ -134,10 +134,11 @@ typedef struct weir_tiled_args {
 
 /* A lookup finds the shift of one side of a walk's step. See weir_shifts. */
 typedef struct weir_lookup {
-  const int64_t *table; /* This is in device memory, or is NULL for a plain side. */
+  const int64_t *table; /* This is in device memory, or is NULL if the list carries the table. */
   int64_t unit;
   weir_divisor inner, size; /* These count the steps inside the indexed axis, and along it. */
-  int64_t entry_step;
+  int entry_step;           /* This is 0 for a plain side. */
+  int carried; /* A carried table starts at this entry of the shifts that follow both lookups. */
 } weir_lookup;
 
 /* An item is one copy in a list. */

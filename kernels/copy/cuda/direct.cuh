@@ -26,10 +26,12 @@ struct plain {};
 DEVICE int64_t shift_of(plain, int, uint32_t) { return 0; }
 
 DEVICE int64_t shift_of(const weir_lookup *lookups, int side, uint32_t index) {
-  if (!lookups || !lookups[side].table) return 0;
+  if (!lookups || !lookups[side].entry_step) return 0;
   const weir_lookup &lookup = lookups[side];
   take_digit(index, lookup.inner);
-  return lookup.table[(int)take_digit(index, lookup.size) * (int)lookup.entry_step];
+  const int64_t *table =
+      lookup.table ? lookup.table : (const int64_t *)(lookups + 2) + lookup.carried;
+  return table[(int)take_digit(index, lookup.size) * lookup.entry_step];
 }
 
 DEVICE int64_t unit_of(plain, int) { return 0; }

@@ -6,6 +6,9 @@
  * multiprocessors from other work. */
 #define LINK_BYTES (256 * WEIR_KIB)
 
+/* A copy with at most this many bytes on the link isn't worth a kernel of its own. */
+#define SMALL_BYTES (64 * WEIR_KIB)
+
 /* The walks of a list take at most the room of this many items. */
 enum { WALK_ROOM = 256 };
 
@@ -61,20 +64,38 @@ static int keep(list *self, int *last, const void *data, size_t bytes) {
   return *last;
 }
 
-static int keep_lookups(list *self, const weir_loop *loop, const weir_cuda_layout *layout,
-                        int64_t steps) {
-  weir_lookup lookups[2];
-  memset(lookups, 0, sizeof lookups);
+/* These are the lookups of a copy's two sides, and the tables of which the GPU has no copy. */
+typedef struct lookups {
+  weir_lookup side[2];
+  int64_t carried[WEIR_CARRIED_SHIFT_BYTES / sizeof(int64_t)];
+} lookups;
+
+_Static_assert(sizeof(lookups) + sizeof(weir_walk) <= (WEIR_SHORT_LIST - 3) * sizeof(weir_item),
+               "an empty list has room for any copy");
+
+/* Returns how many of the bytes of `out` are in use. */
+static size_t plan_lookups(const weir_loop *loop, const weir_cuda_layout *layout, int64_t steps,
+                           lookups *out) {
+  memset(out->side, 0, sizeof out->side);
+  int64_t *next = out->carried;
   for (const weir_axis *axis = layout->axis + layout->rank; axis-- > layout->axis;) {
     steps = weir_max(steps / axis->size, 1); /* These are the steps inside this axis. */
-    for (int k = 0; k < 2; k++)
-      if (axis->entry_step[k])
-        lookups[k] =
-            (weir_lookup){weir_shifts_on_gpu(&loop->shifts[k]), loop->shifts[k].unit,
-                          weir_divisor_of(steps), weir_divisor_of(axis->size), axis->entry_step[k]};
+    for (int k = 0; k < 2; k++) {
+      const weir_shifts *shifts = &loop->shifts[k];
+      if (!axis->entry_step[k]) continue;
+      weir_lookup *lookup = &out->side[k];
+      *lookup = (weir_lookup){NULL, shifts->unit, weir_divisor_of(steps),
+                              weir_divisor_of(axis->size), .entry_step = 1};
+      if (shifts->to_gpu) {
+        lookup->table = weir_shifts_on_gpu(shifts);
+        lookup->entry_step = axis->entry_step[k];
+        continue;
+      }
+      lookup->carried = (int)(next - out->carried);
+      for (int64_t i = 0; i < axis->size; i++) *next++ = shifts->table[i * axis->entry_step[k]];
+    }
   }
-  self->is_indexed = true;
-  return keep(self, &self->last_lookups, lookups, sizeof lookups);
+  return (size_t)((char *)next - (char *)out);
 }
 
 /* Tells whether a copy is one run of bytes, which a walk could move only in narrow units. */
@@ -88,9 +109,17 @@ static bool is_ragged_run(const weir_cuda_layout *layout) {
 
 /* A walk would cross the link in scraps, where tiles cross it in whole lines. */
 static bool needs_tiles(const weir_cuda_layout *layout) {
-  return layout->remote >= 0 && weir_cuda_count(layout) > WEIR_CUDA_FEW_ELEMENTS &&
+  return layout->remote >= 0 &&
+         weir_cuda_count(layout) * layout->element.size[layout->remote] > SMALL_BYTES &&
          (weir_cuda_permutes(layout) ||
           layout->element.size[layout->remote] * weir_max(weir_cuda_packing(layout), 1) < 4);
+}
+
+/* Scattered reads across the link cost far more than scattered writes on the device. */
+static void follow_source(const weir_loop *loop, weir_loop *ordered, weir_cuda_layout *layout) {
+  weir_loop_assign(ordered, loop);
+  weir_loop_simplify(ordered, WEIR_SRC);
+  weir_cuda_describe(ordered, WEIR_SRC, layout);
 }
 
 static weir_status add(list *self, const weir_loop *loop);
@@ -115,19 +144,24 @@ static weir_status add(list *self, const weir_loop *loop) {
   if (is_indexed && count > INT32_MAX / 2) return add_halves(self, loop);
   if ((is_run ? bytes : count) > INT32_MAX || (!is_run && !is_indexed && needs_tiles(&layout)))
     return weir_cuda_copy(self->target, loop, self->pinned);
+  weir_loop ordered;
+  if (self->pinned == WEIR_SRC && weir_cuda_permutes(&layout)) {
+    follow_source(loop, &ordered, &layout);
+    loop = &ordered;
+  }
 
-  int walks_end = self->walks_end + room_for(weir_walk_bytes(layout.rank)) +
-                  (is_indexed ? room_for(2 * sizeof(weir_lookup)) : 0);
+  weir_walk walk;
+  lookups found;
+  uint32_t steps = is_run ? (uint32_t)bytes : weir_cuda_walk(&layout, &walk);
+  size_t lookup_bytes = is_indexed ? plan_lookups(loop, &layout, steps, &found) : 0;
+  int walks_end = self->walks_end + room_for(weir_walk_bytes(layout.rank)) + room_for(lookup_bytes);
   int capacity = is_indexed || self->is_indexed ? WEIR_SHORT_LIST : weir_cuda_longest_list;
   if (walks_end > WALK_ROOM || self->args.count + walks_end >= capacity) WEIR_TRY(flush(self));
   weir_item *item = &self->args.items[self->args.count++];
-  *item = (weir_item){{layout.data[0], layout.data[1]}, self->args.blocks, (uint32_t)bytes, -1, -1};
-  if (!is_run) {
-    weir_walk walk;
-    item->count = weir_cuda_walk(&layout, &walk);
-    item->walk = keep(self, &self->last_walk, &walk, weir_walk_bytes(walk.rank));
-  }
-  if (is_indexed) item->lookups = keep_lookups(self, loop, &layout, item->count);
+  *item = (weir_item){{layout.data[0], layout.data[1]}, self->args.blocks, steps, -1, -1};
+  if (!is_run) item->walk = keep(self, &self->last_walk, &walk, weir_walk_bytes(walk.rank));
+  if (is_indexed) item->lookups = keep(self, &self->last_lookups, &found, lookup_bytes);
+  self->is_indexed |= is_indexed;
   self->args.blocks +=
       (uint32_t)(is_run ? weir_ceil_div(bytes, WEIR_BLOCK_BYTES) : weir_walk_blocks(item->count));
   if (self->pinned >= 0) self->link_bytes += count * layout.element.size[self->pinned];
