@@ -12,8 +12,8 @@ weir_status weir_cuda_copy(const weir_launch_target *target, const weir_loop *lo
 }
 
 weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,
-                                int pinned) {
-  (void)target, (void)next, (void)state, (void)pinned;
+                                int pinned, bool spares_link) {
+  (void)target, (void)next, (void)state, (void)pinned, (void)spares_link;
   return absent();
 }
 

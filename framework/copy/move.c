@@ -16,8 +16,9 @@ typedef struct leg {
   const weir_plan *piece, *end;
   int replaced; /* The packed chunk stands in for this operand, or this is -1. */
   char *packed;
-  int remote;     /* This operand lies across a link, or this is -1. */
-  bool is_pinned; /* That operand is in host memory. */
+  int remote;       /* This operand lies across a link, or this is -1. */
+  bool is_pinned;   /* That operand is in host memory. */
+  bool spares_link; /* The passes of other rounds or copies run meanwhile. */
   int64_t list_bytes;
   weir_launch_target target;
   weir_status status;
@@ -62,8 +63,8 @@ static weir_status queue_leg(weir_stream *stream, const weir_plan *pieces, size_
   self.end = pieces + count;
   self.target = weir_stream_target(stream);
   if (count == 1) self.list_bytes = 0;
-  weir_status status =
-      weir_cuda_copy_many(&self.target, next_listed, &self, self.is_pinned ? self.remote : -1);
+  weir_status status = weir_cuda_copy_many(&self.target, next_listed, &self,
+                                           self.is_pinned ? self.remote : -1, self.spares_link);
   return weir_first_error(self.status, status);
 }
 
@@ -107,6 +108,7 @@ static weir_status cross_pinned(weir_stream *stream, const weir_round *round) {
                          .packed = round->scratch,
                          .remote = pieces->remote,
                          .is_pinned = true,
+                         .spares_link = round->scratch != NULL,
                          .list_bytes = LINK_LIST_BYTES});
 }
 

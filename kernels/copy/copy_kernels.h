@@ -52,8 +52,10 @@ typedef bool (*weir_next_loop)(void *state, weir_loop *loop);
 
 /* Queues a series of independent copies, about a thousand to a kernel. A large copy runs faster by
  * weir_cuda_copy. `pinned` is the operand that lies in host memory, or -1. With such an operand the
- * kernels take only as many multiprocessors as fill the link, where the layouts allow that. */
+ * kernels take only as many multiprocessors as fill the link, where the layouts allow that.
+ * `spares_link` says that other kernels are being launched meanwhile, which a full link would
+ * delay. */
 weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,
-                                int pinned);
+                                int pinned, bool spares_link);
 
 #endif

@@ -325,7 +325,8 @@ static int check_list(int count, family kind, int pinned) {
   for (int i = 0; i < count; i++) trials[i] = trial_create(kind);
   memset(launches, 0, sizeof launches);
   weir_launch_target target = {.multiprocessors = 132};
-  cr_assert_eq(weir_cuda_copy_many(&target, next_trial, &(series){trials, trials + count}, pinned),
+  cr_assert_eq(weir_cuda_copy_many(&target, next_trial, &(series){trials, trials + count}, pinned,
+                                   count % 2),
                WEIR_OK);
   for (int i = 0; i < count; i++) trial_finish(&trials[i], (uint64_t)count);
   free(trials);

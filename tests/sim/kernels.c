@@ -185,7 +185,8 @@ static weir_status launch_list(const weir_launch_target *target, const weir_loop
 }
 
 weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,
-                                int pinned) {
+                                int pinned, bool spares_link) {
+  (void)spares_link;
   enum { LIST = 1000 };
   weir_status status = WEIR_OK;
   for (weir_loop first; status == WEIR_OK && next(state, &first);) {

@@ -6,6 +6,10 @@
  * multiprocessors from other work. */
 #define LINK_BYTES (256 * WEIR_KIB)
 
+/* The GPU fetches its commands across the link too, and those requests queue behind a download's
+ * writes. With this many bytes on their way, an indexed download leaves that queue short. */
+#define SPARING_BYTES (144 * WEIR_KIB)
+
 /* A copy with at most this many bytes on the link isn't worth a kernel of its own. */
 #define SMALL_BYTES (64 * WEIR_KIB)
 
@@ -15,6 +19,7 @@ enum { WALK_ROOM = 256 };
 typedef struct list {
   const weir_launch_target *target;
   int pinned;
+  bool spares_link;
   int64_t link_bytes;
   bool is_indexed;                        /* Some item has lookups. */
   int last_walk, last_lookups, walks_end; /* These count items' room too. */
@@ -32,12 +37,18 @@ static void clear(list *self) {
   self->args.blocks = 0;
 }
 
+static int64_t bytes_in_flight(const list *self) {
+  if (!self->is_indexed) return LINK_BYTES;
+  /* A block that looks up shifts has its reads on their way for only part of the time. */
+  if (self->pinned == WEIR_SRC) return 2 * LINK_BYTES;
+  return self->spares_link ? SPARING_BYTES : LINK_BYTES;
+}
+
 static weir_status flush(list *self) {
   int count = self->args.count;
   if (count == 0) return WEIR_OK;
   int64_t blocks = self->args.blocks;
-  /* A block that looks up shifts has its reads on their way for only part of the time. */
-  int64_t enough = self->is_indexed && self->pinned == WEIR_SRC ? 2 * LINK_BYTES : LINK_BYTES;
+  int64_t enough = bytes_in_flight(self);
   if (self->link_bytes > enough) blocks = weir_ceil_div(blocks * enough, self->link_bytes);
   self->args.launched = (uint32_t)blocks;
   memcpy(&self->args.items[count], self->walks, (size_t)self->walks_end * sizeof(weir_item));
@@ -172,16 +183,18 @@ weir_status weir_cuda_copy_indexed(const weir_launch_target *target, const weir_
   list self;
   self.target = target;
   self.pinned = -1;
+  self.spares_link = false;
   clear(&self);
   WEIR_TRY(add(&self, loop));
   return flush(&self);
 }
 
 weir_status weir_cuda_copy_many(const weir_launch_target *target, weir_next_loop next, void *state,
-                                int pinned) {
+                                int pinned, bool spares_link) {
   list self; /* It is large, and is set only as far as it is used. */
   self.target = target;
   self.pinned = pinned;
+  self.spares_link = spares_link;
   clear(&self);
   for (weir_loop loop; next(state, &loop);) WEIR_TRY(add(&self, &loop));
   return flush(&self);
