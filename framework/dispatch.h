@@ -16,8 +16,7 @@ weir_status weir_dispatch_owner(weir_owner *owner, const weir_context *context,
 /* Up to this size, work takes less time than the events that would join another stream to it. */
 #define WEIR_SMALL_BYTES (256 * WEIR_KIB)
 
-/* Adds a tensor to a call's bytes. It stops once the call isn't small, so the sum can't overflow.
- */
+/* Adds a tensor to a call's bytes while the call is small, so that the sum can't overflow. */
 static inline void weir_dispatch_count(int64_t *bytes, const weir_tensor *tensor) {
   if (*bytes <= WEIR_SMALL_BYTES)
     *bytes += weir_tensor_numel(tensor) * weir_width(tensor->storage.dtype);

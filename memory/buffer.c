@@ -1,11 +1,12 @@
 /* Makes and frees the headers of buffers. */
 #include "buffer.h"
 
-#include "base/headers.h"
+#include "base/trimming.h"
 
 weir_buffer *weir_buffer_new(weir_buffer_kind kind, weir_place place) {
-  weir_buffer *buffer = weir_header_allocate(sizeof *buffer);
+  weir_buffer *buffer = malloc(sizeof *buffer);
   if (!buffer) return NULL;
+  weir_note_malloc(sizeof *buffer);
   *buffer = (weir_buffer){1, kind, .place = place};
   WEIR_ARRAY_INIT(&buffer->pending);
   return buffer;
@@ -26,7 +27,8 @@ void weir_buffer_forget_failures(weir_buffer *buffer) {
 void weir_buffer_free(weir_buffer *buffer) {
   weir_buffer_forget_failures(buffer);
   WEIR_ARRAY_FREE(&buffer->pending);
-  weir_header_free(buffer);
+  free(buffer);
+  weir_note_free(sizeof *buffer);
 }
 
 void weir_buffer_occupy(weir_buffer *buffer, weir_mark until) {

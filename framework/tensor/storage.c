@@ -40,6 +40,15 @@ weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_
   return status;
 }
 
+void weir_storage_index(weir_storage *storage, const weir_view *view, int axis,
+                        weir_indices *indices) {
+  int64_t *shape = storage->rank > WEIR_FEW_AXES ? storage->many_axes : storage->few_axes;
+  shape[axis] = view->shape[axis];
+  storage->data = view->data;
+  storage->indices = indices;
+  storage->indexed_axis = (uint8_t)axis;
+}
+
 void weir_storage_release(const weir_storage *storage) {
   weir_buffer_release(storage->buffer);
   weir_indices_release(storage->indices);

@@ -64,11 +64,15 @@ weir_status weir_storage_init(weir_storage *out, const weir_view *view);
 weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_place place,
                                   const weir_stream *first_user, weir_storage *out);
 
+/* Makes storage indexed along an axis, in which `view` differs from it, and takes `indices` over.
+ */
+void weir_storage_index(weir_storage *storage, const weir_view *view, int axis,
+                        weir_indices *indices);
+
 /* Gives up all that the storage holds, which leaves it unusable. */
 void weir_storage_release(const weir_storage *storage);
 
-/* This is what weir_access needs for a write to indexed storage, once that is known to be writable.
- */
+/* Hashes the bytes that a write to indexed storage touches. Its indices must be distinct. */
 uint64_t weir_indexed_layout_hash(const weir_storage *storage);
 
 static inline weir_access weir_storage_access(const weir_storage *storage, bool writes) {
@@ -82,8 +86,9 @@ bool weir_storages_identical(const weir_storage *a, const weir_storage *b);
 
 bool weir_storages_overlap(const weir_storage *a, const weir_storage *b);
 
-/* This is its part for when either is indexed. It is exact if both take from one layout along one
- * axis. Otherwise an indexed one counts as the slice from its least index to its greatest. */
+/* Tells whether two storages overlap, when either is indexed. It is exact if both take from one
+ * layout along one axis. Otherwise an indexed one counts as the slice from its least index to its
+ * greatest. */
 bool weir_indexed_storages_overlap(const weir_storage *a, const weir_storage *b);
 
 /* Describes the copy between two storages of one shape, not yet simplified. */

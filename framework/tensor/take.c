@@ -75,11 +75,8 @@ static weir_status make_view(const weir_tensor *tensor, const weir_view *view, i
       step ? slice(view, axis, first, (*indices)->count, step) : hull_of(view, axis, *indices);
   WEIR_TRY(weir_tensor_alias(tensor, &plain, out));
   if (step) return WEIR_OK;
-  weir_storage *storage = &(*out)->storage; /* It keeps the hull's range and overlap with itself. */
-  storage->data = view->data;
-  ((int64_t *)weir_storage_shape(storage))[axis] = view->shape[axis];
-  storage->indices = *indices;
-  storage->indexed_axis = (uint8_t)axis;
+  /* The storage keeps the hull's range, and its overlap with itself. */
+  weir_storage_index(&(*out)->storage, view, axis, *indices);
   *indices = NULL;
   return WEIR_OK;
 }

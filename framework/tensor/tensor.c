@@ -1,7 +1,9 @@
 /* Creates, checks, maps and releases tensors. */
 #include "tensor.h"
 
-#include "base/headers.h"
+#include <stdlib.h>
+
+#include "base/trimming.h"
 #include "capture.h"
 #include "copy/copy_kernels.h"
 #include "threads/cores.h"
@@ -10,8 +12,9 @@ static weir_status new_handle(weir_dtype dtype, weir_tensor **out) {
   /* Every use of weir passes here before these settings matter. */
   WEIR_TRY(weir_cores_check());
   WEIR_TRY(weir_cpu_check());
-  weir_tensor *tensor = weir_header_allocate(sizeof *tensor);
+  weir_tensor *tensor = malloc(sizeof *tensor);
   if (!tensor) return WEIR_OUT_OF_MEMORY("a tensor");
+  weir_note_malloc(sizeof *tensor);
   *tensor = (weir_tensor){1, .has_dtype = dtype != WEIR_DTYPE_NONE, .storage.dtype = dtype};
   *out = tensor;
   return WEIR_OK;
@@ -94,7 +97,8 @@ void weir_tensor_release(weir_tensor *tensor) {
   if (!tensor || --tensor->references > 0) return;
   if (tensor->mapping.count > 0) weir_buffer_unmap(&tensor->mapping, true);
   weir_storage_release(&tensor->storage);
-  weir_header_free(tensor);
+  free(tensor);
+  weir_note_free(sizeof *tensor);
 }
 
 weir_status weir_tensor_check_storage(const weir_tensor *tensor, const char *name) {

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/trimming.h"
 #include "stream/stream.h"
 
 #define HUGE_PAGE (2 * WEIR_MIB)
@@ -69,6 +70,7 @@ weir_status weir_block_obtain(weir_place place, size_t capacity, char **data) {
   if (place.kind != WEIR_PLACE_CPU)
     return weir_driver.allocate(device_of(place), place.kind, capacity, (void **)data);
   if (capacity >= HUGE_PAGE) return map_pages(capacity, data);
+  weir_note_malloc(capacity);
   *data = aligned_alloc(capacity < ALIGNMENT ? 64 : ALIGNMENT, capacity);
   return *data ? WEIR_OK : WEIR_FAIL(WEIR_ERROR_NO_MEMORY, "aligned_alloc failed");
 }
@@ -82,6 +84,7 @@ void weir_block_discard(weir_place place, char *data, size_t capacity) {
     munmap(data, capacity);
   } else {
     free(data);
+    weir_note_free(capacity);
   }
 }
 

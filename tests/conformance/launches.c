@@ -61,12 +61,12 @@ Test(launches, a_short_list_of_indices_takes_no_launch_of_its_own) {
   weir_tensor *pool = new_tensor(WEIR_UINT8, weir_pinned(), SHAPE(1000, 512));
   int64_t values[1000];
   for (int i = 0; i < COUNT(values); i++) values[i] = i * 77 % COUNT(values);
-  for (int64_t count = 100; count <= COUNT(values); count *= 10) {
+  for (int64_t count = 384; count <= 385; count++) {
     weir_tensor *dst = new_unallocated(WEIR_UINT8), *indices, *rows;
     OK(weir_tensor_wrap(values, WEIR_INT64, SHAPE(count), NULL, weir_cpu(), NULL, &indices));
     OK(weir_tensor_take(pool, 0, indices, &rows));
     cost took = cost_of(&(weir_copy_pair){dst, rows, weir_cuda(0)}, 1);
-    CHECK(took.kernels == 1 && took.transfers == (count > 100));
+    CHECK(took.kernels == 1 && took.transfers == (count > 384));
     RELEASE(dst, indices, rows);
   }
   RELEASE(pool);

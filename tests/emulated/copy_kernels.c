@@ -255,6 +255,22 @@ Test(cuda_kernels, indexed_views) {
   cr_assert_gt(launches[WEIR_KERNEL_INDEXED_LIST], 500);
 }
 
+Test(cuda_kernels, a_launch_carries_the_longest_table) {
+  enum { ROWS = WEIR_CARRIED_SHIFT_BYTES / sizeof(int64_t) };
+  int64_t table[ROWS], dst[ROWS] = {0}, src[ROWS];
+  for (int i = 0; i < ROWS; i++) {
+    src[i] = i;
+    table[i] = i * 7 % ROWS - i;
+  }
+  weir_loop loop = {.data = {(char *)dst, (char *)src},
+                    .dtype = {WEIR_INT64, WEIR_INT64},
+                    .rank = 1,
+                    .shifts[WEIR_SRC] = {table, .unit = 8},
+                    .axis = {{ROWS, {8, 8}, {0, 1}}}};
+  cr_assert_eq(weir_cuda_copy(&(weir_launch_target){.multiprocessors = 1}, &loop, -1), WEIR_OK);
+  for (int i = 0; i < ROWS; i++) cr_assert_eq(dst[i], i * 7 % ROWS);
+}
+
 /* Where the next part of a huge flat copy must start. */
 static char *next_part[2];
 

@@ -158,4 +158,4 @@ def test_a_batch_of_tiny_arrays_takes_little_memory_and_gives_it_back(run_python
         print(dsts[-1][3], resident("VmHWM") - before, resident("VmRSS") - before)
     """)
     value, peak, left = map(int, output.split())
-    assert value == 1 and peak < count * 1150 and left < peak / 5
+    assert value == 1 and peak < count * 1150 and left < 160 * MIB

@@ -1,5 +1,5 @@
-/* Copies through registers, in the destination's order: aligned rows by the vector, and any strides
- * at all by the element. */
+/* Copies through registers, in the order of the walk's axes: aligned rows by the vector, and any
+ * strides at all by the element. */
 #pragma once
 
 #include "movers.cuh"

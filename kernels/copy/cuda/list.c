@@ -11,7 +11,7 @@
 #define SPARING_BYTES (144 * WEIR_KIB)
 
 /* A copy with at most this many bytes on the link isn't worth a kernel of its own. */
-#define SMALL_BYTES (64 * WEIR_KIB)
+#define WALKED_BYTES (64 * WEIR_KIB)
 
 /* The walks of a list take at most the room of this many items. */
 enum { WALK_ROOM = 256 };
@@ -121,7 +121,7 @@ static bool is_ragged_run(const weir_cuda_layout *layout) {
 /* A walk would cross the link in scraps, where tiles cross it in whole lines. */
 static bool needs_tiles(const weir_cuda_layout *layout) {
   return layout->remote >= 0 &&
-         weir_cuda_count(layout) * layout->element.size[layout->remote] > SMALL_BYTES &&
+         weir_cuda_count(layout) * layout->element.size[layout->remote] > WALKED_BYTES &&
          (weir_cuda_permutes(layout) ||
           layout->element.size[layout->remote] * weir_max(weir_cuda_packing(layout), 1) < 4);
 }

@@ -13,7 +13,7 @@ typedef struct weir_cuda_layout {
   weir_element element;
   char *data[2];
   int rank;
-  weir_axis axis[WEIR_CUDA_RANK]; /* They are in the destination's order. */
+  weir_axis axis[WEIR_CUDA_RANK]; /* They keep the loop's order. */
   int remote;
 } weir_cuda_layout;
 

@@ -131,7 +131,8 @@ static int64_t pitch_for(int64_t stride, int64_t least) {
 }
 
 /* Neighbouring threads step along the other side's innermost axis. Within a run, which can't be
- * padded, such steps may all land in one bank. */
+ * padded, such steps may all land in one bank. Cutting the run into rows costs nothing if each of
+ * those starts a cache line. */
 static bool crowds_banks(const tile *t, int side, int axis) {
   return axis == t->order[WEIR_DST + WEIR_SRC - side][0] &&
          (distance(t, side, axis) | (int64_t)(uintptr_t)t->layout->data[side]) % (BANK * BANKS) ==
