@@ -48,8 +48,8 @@ static weir_status flush(list *self) {
   int count = self->args.count;
   if (count == 0) return WEIR_OK;
   int64_t blocks = self->args.blocks;
-  int64_t enough = bytes_in_flight(self);
-  if (self->link_bytes > enough) blocks = weir_ceil_div(blocks * enough, self->link_bytes);
+  if (self->link_bytes > 0)
+    blocks = weir_min(blocks, weir_ceil_div(blocks * bytes_in_flight(self), self->link_bytes));
   self->args.launched = (uint32_t)blocks;
   memcpy(&self->args.items[count], self->walks, (size_t)self->walks_end * sizeof(weir_item));
   bool is_short = count + self->walks_end <= WEIR_SHORT_LIST;

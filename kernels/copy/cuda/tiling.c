@@ -134,10 +134,9 @@ static int64_t pitch_for(int64_t stride, int64_t least) {
  * padded, such steps may all land in one bank. Cutting the run into rows costs nothing if each of
  * those starts a cache line. */
 static bool crowds_banks(const tile *t, int side, int axis) {
-  return axis == t->order[WEIR_DST + WEIR_SRC - side][0] &&
-         (distance(t, side, axis) | (int64_t)(uintptr_t)t->layout->data[side]) % (BANK * BANKS) ==
-             0 &&
-         distance(t, side, axis) > 0;
+  uintptr_t step = (uintptr_t)distance(t, side, axis), start = (uintptr_t)t->layout->data[side];
+  bool is_stepped = axis == t->order[WEIR_DST + WEIR_SRC - side][0] && step > 0;
+  return is_stepped && (step | start) % CACHE_LINE == 0;
 }
 
 /* Sorts a side's axes into those within a run and those that count rows. The source's runs include
