@@ -234,8 +234,8 @@ Test(cuda_kernels, rows_with_gaps) {
 Test(cuda_kernels, dense_permutations) {
   check_copies(200, (family){.elements = 100000, .grain = 1, .permuted = true});
   check_copies(100, (family){.elements = 100000, .grain = 16, .permuted = true});
-  check_copies(100, (family){.elements = 100000, .grain = 32, .permuted = true});
   cr_assert_gt(launches[WEIR_KERNEL_TILED], 200);
+  check_copies(100, (family){.elements = 100000, .grain = 32, .permuted = true});
 }
 
 Test(cuda_kernels, sliced_permutations) {
