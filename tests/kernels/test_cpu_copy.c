@@ -169,6 +169,49 @@ Test(cpu_copy, strides_beyond_32_bits) {
   munmap(far, 2 * pitch);
 }
 
+/* The destination follows a page that can't be touched, since demoting names lines before it. */
+static void check_gather(int64_t rows, int64_t width, rng *random) {
+  enum { TABLE_ROWS = 97 };
+  int64_t page = sysconf(_SC_PAGESIZE), bytes = rows * width, room = bytes + GUARD_BYTES;
+  char *mapping = mmap(NULL, page + room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  cr_assert(mapping != MAP_FAILED && mprotect(mapping + page, room, PROT_READ | PROT_WRITE) == 0);
+  char *got = mapping + page, *table = malloc(TABLE_ROWS * width), *expected = calloc(room, 1);
+  int64_t *shifts = malloc(rows * sizeof *shifts);
+  cr_assert(table && expected && shifts);
+  for (int64_t i = 0; i < TABLE_ROWS * width; i++) table[i] = (char)rng_next(random);
+  for (int64_t i = 0, row = 0; i < rows; i++) {
+    bool continues = row + 1 < TABLE_ROWS && rng_between(random, 0, 3) == 0;
+    row = continues ? row + 1 : rng_between(random, 0, TABLE_ROWS - 1);
+    shifts[i] = row - i;
+    memcpy(expected + i * width, table + row * width, width);
+  }
+  weir_loop loop = {{got, table},
+                    {WEIR_INT8, WEIR_INT8},
+                    2,
+                    .shifts[WEIR_SRC] = {shifts, width},
+                    .axis = {{width, .stride = {1, 1}},
+                             {rows, .stride = {width, width}, .entry_step[WEIR_SRC] = 1}}};
+  for (const weir_isa *const *isa = weir_isas; *isa && (*isa)->is_supported(); isa++)
+    for (int stores = WEIR_STORES_CACHED; stores <= WEIR_STORES_DEMOTED; stores++) {
+      memset(got, 0, room);
+      weir_cpu_copy_with(*isa, &loop, (weir_stores)stores);
+      cr_assert(memcmp(got, expected, room) == 0, "%s, stores %d, %" PRId64 " rows of %" PRId64,
+                (*isa)->name, stores, rows, width);
+    }
+  free(shifts);
+  free(expected);
+  free(table);
+  munmap(mapping, page + room);
+}
+
+Test(cpu_copy, gathered_rows_with_every_kind_of_store) {
+  const int64_t counts[] = {2, 33, 512, 1100}, widths[] = {12, 64, 256, 400, 512, 2049, 4160};
+  rng random = {1};
+  for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+    for (size_t j = 0; j < sizeof widths / sizeof *widths; j++)
+      check_gather(counts[i], widths[j], &random);
+}
+
 Test(cpu_isa, the_widest_is_the_default) {
   unsetenv("WEIR_CPU_ISA");
   const weir_isa *const *isa = weir_isas;

@@ -44,11 +44,11 @@ WEIR_INLINE void move_short_rows(const row_list *list, size_t bytes) {
 }
 
 /* If this weren't inlined, GCC would find that it has no effect, and drop the call. */
-WEIR_INLINE void prefetch_row(const row_list *list, int row) {
+WEIR_INLINE void prefetch_row(const row_list *list, int row, int64_t most_bytes) {
   bool reads_dst = list->stores == WEIR_STORES_CACHED && list->loop->shifts[WEIR_DST].table;
   for (int k = reads_dst ? WEIR_DST : WEIR_SRC; k <= WEIR_SRC; k++) {
     int64_t lead = (int64_t)((uintptr_t)list->at[k][row] % WEIR_CACHE_LINE);
-    weir_prefetch(list->at[k][row] - lead, weir_min(lead + list->bytes[k], WEIR_PREFETCH_BYTES));
+    weir_prefetch(list->at[k][row] - lead, weir_min(lead + list->bytes[k], most_bytes));
   }
 }
 
@@ -57,13 +57,17 @@ static bool continues(const row_list *list, int row) {
          list->at[WEIR_DST][row] == list->at[WEIR_DST][row - 1] + list->bytes[WEIR_DST];
 }
 
-/* Rows that follow each other on both sides move as one. */
+/* Rows that follow each other on both sides move as one. In a large table each row also misses the
+ * TLB, and all its lines would wait for that, so the first is asked for well before the rest. */
 static void move_long_rows(const row_list *list) {
   int ahead = (int)weir_min(weir_ceil_div(WEIR_PREFETCH_BYTES, list->bytes[WEIR_SRC]), MOST_AHEAD);
-  for (int first = 0, end = 1, asked = 0; first < list->count; first = end++) {
+  for (int first = 0, end = 1, asked = 0, touched = 0; first < list->count; first = end++) {
     while (end < list->count && continues(list, end)) end++;
     for (asked = (int)weir_max(asked, end); asked < weir_min(end + ahead, list->count); asked++)
-      prefetch_row(list, asked);
+      prefetch_row(list, asked, WEIR_PREFETCH_BYTES);
+    for (touched = (int)weir_max(touched, asked); touched < weir_min(end + MOST_AHEAD, list->count);
+         touched++)
+      prefetch_row(list, touched, 1);
     weir_copy_run(list->isa, list->loop, list->at[WEIR_DST][first], list->at[WEIR_SRC][first],
                   (end - first) * list->elements, list->stores);
   }
@@ -136,6 +140,8 @@ static void interpose(weir_loop *box, int side, char *buffer, weir_loop *between
 
 static void copy_boxes(const weir_isa *isa, const weir_loop *loop, weir_stores stores) {
   _Alignas(WEIR_CACHE_LINE) char buffers[2][BOX_BYTES];
+  /* Gathering keeps a core too busy to afford demoting. */
+  if (stores == WEIR_STORES_DEMOTED) stores = WEIR_STORES_STREAMED;
   weir_box shape = weir_box_fit(loop, BOX_BYTES / weir_widest_size(loop));
   for (int64_t nth = 0, count = weir_box_count(&shape, loop); nth < count; nth++) {
     weir_loop box, between;

@@ -26,12 +26,14 @@ static void drain(char *dst, const char *src, int64_t bytes) {
 
 static void fence(void) { _mm_sfence(); }
 
-/* This is CLDEMOTE, in bytes because older compilers and assemblers don't know it. */
-static inline void demote_line(const char *line) {
-  __asm__ volatile(".byte 0x0f, 0x1c, 0x07" : : "D"(line), "m"(*line));
+/* This is CLDEMOTE, in bytes because older compilers and assemblers don't know it. It is only a
+ * hint, so any address will do. */
+static inline void demote_line(uintptr_t line) {
+  __asm__ volatile(".byte 0x0f, 0x1c, 0x07" : : "D"(line));
 }
 
-/* Each line is demoted a little after its store, which has reached the cache by then. */
+/* Each line is demoted a little after its store, which has reached the cache by then. Slots are
+ * filled in order, so the last lines of one row are left to the next. */
 static void demote(char *dst, const char *src, int64_t bytes) {
   enum { LAG = 1024 };
   typedef char line __attribute__((vector_size(WEIR_CACHE_LINE), aligned(1), may_alias));
@@ -39,10 +41,11 @@ static void demote(char *dst, const char *src, int64_t bytes) {
   for (; at + WEIR_CACHE_LINE <= bytes; at += WEIR_CACHE_LINE) {
     if (at + WEIR_PREFETCH_BYTES < bytes) weir_prefetch(src + at + WEIR_PREFETCH_BYTES, 1);
     *(line *)(dst + at) = *(const line *)(src + at);
-    if (at >= LAG) demote_line(dst + at - LAG);
+    demote_line((uintptr_t)dst + (uintptr_t)at - LAG);
   }
+  if (at == bytes) return;
   memcpy(dst + at, src + at, bytes - at);
-  for (at = weir_max(at - LAG, 0); at < bytes; at += WEIR_CACHE_LINE) demote_line(dst + at);
+  demote_line((uintptr_t)dst + (uintptr_t)at - LAG);
 }
 
 static inline __m128i load_lane(const void *src) { return _mm_loadu_si128(src); }
