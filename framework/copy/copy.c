@@ -106,8 +106,8 @@ static weir_status prepare(batch *self, const weir_copy_pair *pair, entry *item)
   if (!decision->allocates && !decision->overlaps) return WEIR_OK;
   weir_place place = decision->allocates || stream ? pair->place : weir_cpu();
   if (pair->dst->storage.buffer) item->spare = self->spares++;
-  weir_view like = weir_storage_view(&pair->src->storage);
-  return weir_storage_allocate(decision->dtype, &like, place, stream,
+  const weir_storage *like = &pair->src->storage;
+  return weir_storage_allocate(decision->dtype, like->rank, weir_storage_shape(like), place, stream,
                                item->spare ? item->spare : &pair->dst->storage);
 }
 

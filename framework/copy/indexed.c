@@ -52,11 +52,12 @@ static weir_status list_tables(upload *self, weir_plan *plans, size_t count) {
 
 /* A lone copy's short tables travel in the arguments of its kernels. */
 static bool are_carried(const upload *self, const weir_plan *plans, size_t count) {
+  if (count > 1) return false;
   int64_t entries = 0;
   for (int side = self->first_side; side <= self->last_side; side++)
     if (plans->loop.shifts[side].table)
       entries += plans->loop.axis[weir_indexed_axis(&plans->loop, side)].size;
-  return count == 1 && entries * (int64_t)sizeof(int64_t) <= WEIR_CARRIED_SHIFT_BYTES;
+  return entries * (int64_t)sizeof(int64_t) <= WEIR_CARRIED_SHIFT_BYTES;
 }
 
 static weir_status send_tables(upload *self, weir_work *work) {

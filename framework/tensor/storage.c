@@ -24,10 +24,11 @@ weir_status weir_storage_init(weir_storage *out, const weir_view *view) {
   return WEIR_OK;
 }
 
-weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_place place,
-                                  const weir_stream *first_user, weir_storage *out) {
+weir_status weir_storage_allocate(weir_dtype dtype, int rank, const int64_t *shape,
+                                  weir_place place, const weir_stream *first_user,
+                                  weir_storage *out) {
   weir_view view;
-  WEIR_TRY(weir_view_init(&view, dtype, like->rank, like->shape, NULL));
+  WEIR_TRY(weir_view_init(&view, dtype, rank, shape, NULL));
   size_t bytes = (size_t)weir_view_numel(&view) * weir_dtype_size(dtype);
   weir_buffer *buffer;
   WEIR_TRY(weir_buffer_allocate(place, bytes, first_user, &buffer));

@@ -59,10 +59,11 @@ static inline weir_view weir_storage_view(const weir_storage *storage) {
 /* Makes plain storage for a checked view, which has no buffer yet. */
 weir_status weir_storage_init(weir_storage *out, const weir_view *view);
 
-/* Allocates contiguous storage in the shape of `like`, or leaves `out` alone. See
+/* Checks a shape and allocates contiguous storage for it, or leaves `out` alone. See
  * weir_buffer_allocate. */
-weir_status weir_storage_allocate(weir_dtype dtype, const weir_view *like, weir_place place,
-                                  const weir_stream *first_user, weir_storage *out);
+weir_status weir_storage_allocate(weir_dtype dtype, int rank, const int64_t *shape,
+                                  weir_place place, const weir_stream *first_user,
+                                  weir_storage *out);
 
 /* Makes storage indexed along an axis, in which `view` differs from it, and takes `indices` over.
  */

@@ -5,12 +5,8 @@
 #include "copy/copy_kernels.h"
 #include "tensor.h"
 
-static weir_status check_arguments(const weir_tensor *tensor, int *axis,
-                                   const weir_tensor *indices) {
-  WEIR_TRY(weir_tensor_check(tensor, "`tensor`"));
+static weir_status check_indices(const weir_tensor *indices) {
   WEIR_TRY(weir_tensor_check(indices, "`indices`"));
-  weir_view whole = weir_storage_view(&tensor->storage);
-  WEIR_TRY(weir_view_resolve_axis(&whole, axis));
   const weir_storage *list = &indices->storage;
   WEIR_REQUIRE(list->rank == 1, "`indices` must be one-dimensional, but has shape %s",
                weir_tensor_shape_name(indices).text);
@@ -99,8 +95,10 @@ static weir_status resize_axis(const weir_view *whole, int axis, int64_t count, 
 weir_status weir_tensor_take(const weir_tensor *tensor, int axis, const weir_tensor *indices,
                              weir_tensor **out) {
   WEIR_NOT_NULL(out);
-  WEIR_TRY(check_arguments(tensor, &axis, indices));
+  WEIR_TRY(weir_tensor_check(tensor, "`tensor`"));
+  WEIR_TRY(check_indices(indices));
   weir_view whole = weir_storage_view(&tensor->storage);
+  WEIR_TRY(weir_view_resolve_axis(&whole, &axis));
   int64_t count = weir_tensor_numel(indices);
   weir_view view;
   WEIR_TRY(resize_axis(&whole, axis, count, &view));

@@ -44,11 +44,10 @@ weir_status weir_tensor_create(weir_dtype dtype, weir_tensor **out) {
 weir_status weir_tensor_empty(weir_dtype dtype, int rank, const int64_t *shape, weir_place place,
                               weir_tensor **out) {
   WEIR_NOT_NULL(out);
-  weir_view view;
-  WEIR_TRY(weir_view_init(&view, dtype, rank, shape, NULL));
   weir_tensor *tensor;
   WEIR_TRY(new_handle(dtype, &tensor));
-  return deliver(tensor, weir_storage_allocate(dtype, &view, place, NULL, &tensor->storage), out);
+  return deliver(tensor, weir_storage_allocate(dtype, rank, shape, place, NULL, &tensor->storage),
+                 out);
 }
 
 weir_status weir_tensor_wrap(void *data, weir_dtype dtype, int rank, const int64_t *shape,
