@@ -2,37 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-
 from . import _core
+from ._containers import container_like, keys_of
 from ._libraries import library_of
 
 TYPE_CHECKING = False  # Importing typing would take longer than importing weir.
 if TYPE_CHECKING:
     from typing import Any
-
-
-def keys_of(node: Any) -> Any:
-    """A container's keys, or None for a leaf."""
-    if isinstance(node, (list, tuple)):
-        return range(len(node))
-    # A program that has a UserDict has loaded its module.
-    user_dict = getattr(sys.modules.get("collections"), "UserDict", dict)
-    return list(node) if isinstance(node, (dict, user_dict)) else None
-
-
-def container_like(node: Any, keys: Any, children: list[Any]) -> Any:
-    if type(node) is dict:
-        return dict(zip(keys, children))
-    if isinstance(node, tuple) or type(node) is list:
-        return getattr(node, "_make", type(node))(children)
-    from copy import copy
-
-    # A copy keeps what a subclass adds, such as the `_metadata` of a state dict.
-    result = copy(node)
-    for key, child in zip(keys, children):
-        result[key] = child
-    return result
 
 
 class Batch:
@@ -119,10 +95,14 @@ class Batch:
     def rebuild(self, ties: dict[int, int]) -> Any:
         results = self.results
         results |= {identity: results[first] for identity, first in ties.items()}
-        for identity in self.finished:
-            node, keys, children = self.containers[identity]
-            children = list(map(results.get, map(id, children), children))
-            results[identity] = container_like(node, keys, children)
+        try:
+            for identity in self.finished:
+                node, keys, old = self.containers[identity]
+                new = list(map(results.get, map(id, old), old))
+                results[identity] = container_like(node, keys, old, new)
+        except Exception as error:
+            self.blame(error, node, f"can't make a new {type(node).__name__}: {error}")
+            raise
         return results.get(id(self.value), self.value)
 
 

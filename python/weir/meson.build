@@ -20,8 +20,8 @@ shared_module('_core',
   install_tag: 'python-runtime',
 )
 
-foreach name : ['__init__.py', '_core.pyi', '_launch.py', '_libraries.py', '_nests.py',
-  '_pickles.py', 'py.typed']
+foreach name : ['__init__.py', '_core.pyi', '_containers.py', '_launch.py', '_libraries.py',
+  '_nests.py', '_pickles.py', 'py.typed']
   import('fs').copyfile(name, install: true, install_dir: package_dir,
     install_tag: 'python-runtime')
 endforeach

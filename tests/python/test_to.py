@@ -3,6 +3,8 @@
 import array
 import collections
 import gc
+import os
+import sys
 import typing
 import weakref
 
@@ -56,6 +58,80 @@ def test_containers_keep_their_types_and_other_leaves_pass():
         leaves = tree["state"]["w"], tree["default"]["a"][0], tree["user"]["a"], tree[7][0].x
         assert {leaf.dtype.name for leaf in leaves} == {dtype}
     assert weir.to(None, "cpu") is None and weir.to([], "cpu") == []
+
+
+class Aliased(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+class Mirrored(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        vars(self).update(items)
+
+
+class Stored(collections.UserDict):
+    def __init__(self, **items):
+        self.data, self.store = {}, items
+
+    def __getitem__(self, key):
+        return self.store[key]
+
+    def __setitem__(self, key, value):
+        self.store[key] = value
+
+    def __iter__(self):
+        return iter(self.store)
+
+    def __len__(self):
+        return len(self.store)
+
+    x = property(lambda self: self["x"])
+
+
+class Pair(tuple):
+    def __new__(cls, x, y):
+        self = super().__new__(cls, (x, y))
+        self.x = x
+        return self
+
+
+class Frozen(list):
+    def __setitem__(self, index, value):
+        raise TypeError("it is frozen")
+
+
+@pytest.mark.parametrize(
+    ("kind", "key"), [(Aliased, "x"), (Mirrored, "x"), (Stored, "x"), (Pair, 0), (Point, 0)]
+)
+def test_a_subclass_has_the_new_array_under_every_name(kind, key):
+    old = np.arange(3.0)
+    nest = kind(x=old, y=7)
+    moved = weir.to(nest, "cpu", "float16")
+    assert type(moved) is kind and len(moved) == 2 and moved.x is moved[key]
+    assert moved.x.dtype == "float16" and moved.x.tolist() == [0, 1, 2]
+    assert nest.x is old and nest[key] is old
+
+
+def test_items_that_are_attributes_stay_so():
+    moved = weir.to(Aliased(x=np.ones(1)), "cpu")
+    moved.y = 7
+    assert moved["y"] == 7
+
+
+def test_struct_sequences():
+    times, version = weir.to(
+        [os.times_result([np.ones(1), 1, 2, 3, 4]), sys.version_info], "cpu", "float16"
+    )
+    assert times.user.dtype == "float16" and times.elapsed == 4 and version is sys.version_info
+
+
+def test_a_container_that_cannot_change_is_named_if_it_must():
+    assert weir.to({"sizes": Frozen([1, 2])}, "cpu") == {"sizes": [1, 2]}
+    with pytest.raises(TypeError, match=r"^value\['a'\]: can't make a new Frozen: it is frozen"):
+        weir.to({"a": Frozen([np.ones(1)])}, "cpu")
 
 
 def test_dtype_converts_a_lone_array_but_only_the_floats_of_a_nest(place):
