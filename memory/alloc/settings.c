@@ -1,4 +1,5 @@
 /* The public statistics, limit and trim of each place. */
+#include "base/trimming.h"
 #include "blas/blas.h"
 #include "blocks.h"
 #include "heap.h"
@@ -62,6 +63,7 @@ weir_status weir_memory_trim(weir_place place) {
   weir_status status = free_released(weir_heap_get(place));
   weir_unlock();
   weir_buffers_collect();
+  if (place.kind == WEIR_PLACE_CPU) weir_trim_malloc();
   if (place.kind == WEIR_PLACE_PINNED) weir_staging_trim();
   if (weir_is_gpu(place)) weir_blas_trim(place.device);
   return weir_first_error(status, weir_blocks_trim(place, 0));

@@ -18,6 +18,11 @@ void weir_note_malloc(size_t bytes) {
 
 void weir_note_free(size_t bytes) {
   bytes += atomic_load_explicit(&unused, memory_order_relaxed);
-  atomic_store_explicit(&unused, bytes < MOST_UNUSED ? bytes : 0, memory_order_relaxed);
-  if (bytes >= MOST_UNUSED) malloc_trim(0);
+  atomic_store_explicit(&unused, bytes, memory_order_relaxed);
+  if (bytes >= MOST_UNUSED) weir_trim_malloc();
+}
+
+void weir_trim_malloc(void) {
+  atomic_store_explicit(&unused, 0, memory_order_relaxed);
+  malloc_trim(0);
 }

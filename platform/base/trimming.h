@@ -9,4 +9,7 @@
 void weir_note_malloc(size_t bytes);
 void weir_note_free(size_t bytes);
 
+/* Asks at once, however few bytes have been freed. */
+void weir_trim_malloc(void);
+
 #endif

@@ -143,15 +143,34 @@ def test_many_busy_blocks_are_not_reused_too_soon():
     assert {tensor[3].item() for tensor in kept} == {1}
 
 
+RESIDENT = """
+        def resident(field):
+            lines = open("/proc/self/status").read().splitlines()
+            return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
+"""
+
+
+def test_a_trim_gives_small_blocks_back_to_the_system(run_python):
+    output = run_python(f"""
+        import weir
+        {RESIDENT}
+        tensors = [weir.empty(1 << 14) for _ in range(1500)]
+        for tensor in tensors:
+            weir.fill(tensor, 1)
+        weir.synchronize("cpu")
+        full = resident("VmRSS")
+        del tensors[:-1]  # The last keeps malloc from shrinking its heap.
+        weir.trim_memory("cpu")
+        print(full - resident("VmRSS"))
+    """)
+    assert int(output) > 80 * MIB
+
+
 def test_a_batch_of_tiny_arrays_takes_little_memory_and_gives_it_back(run_python):
     count = 400_000
     output = run_python(f"""
         import numpy as np, weir
-
-        def resident(field):
-            lines = open("/proc/self/status").read().splitlines()
-            return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
-
+        {RESIDENT}
         dsts, srcs = ([np.full(4, value) for _ in range({count})] for value in (0, 1))
         before = resident("VmRSS")
         weir.copy_many(dsts, srcs)
