@@ -65,8 +65,8 @@ weir_status weir_storage_allocate(weir_dtype dtype, int rank, const int64_t *sha
                                   weir_place place, const weir_stream *first_user,
                                   weir_storage *out);
 
-/* Makes storage indexed along an axis, in which `view` differs from it, and takes `indices` over.
- */
+/* Turns the storage of an indexed view's hull into that view's own. It gets the start of `view` and
+ * its size along `axis`, keeps the hull's range, and takes `indices` over. */
 void weir_storage_index(weir_storage *storage, const weir_view *view, int axis,
                         weir_indices *indices);
 

@@ -54,6 +54,7 @@ static bool is_fenced(const weir_heap *heap) {
 
 /* Frees the oldest idle block, and tells whether it could. */
 static bool evict_oldest(weir_heap *heap) {
+  /* is_fenced gives up the lock, and another thread may take the last block meanwhile. */
   if (heap->idle == 0 || is_fenced(heap) || heap->idle == 0) return false;
   weir_buffer *buffer = TAILQ_FIRST(&heap->idle_blocks);
   size_t capacity = buffer->capacity;

@@ -45,6 +45,7 @@ def test_a_bad_array_is_named_and_nothing_is_written(place, last, error, cause):
         (weir.empty((3, 3)), "2 arrays, but `out` takes 3"),
         (weir.Tensor(), "storage"),
         (weir.empty(()), "an axis"),
+        (weir.empty((3, 3))[[2, 0]], "^`out` can't be an indexed view"),
         (weir.empty(3).expand(2, 3), "overlaps itself"),
         (weir.from_dlpack(np.ones((2, 3)), read_only=True), "read-only"),
     ],

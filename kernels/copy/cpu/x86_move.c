@@ -33,7 +33,8 @@ static inline void demote_line(uintptr_t line) {
 }
 
 /* Each line is demoted a little after its store, which has reached the cache by then. Slots are
- * filled in order, so the last lines of one row are left to the next. */
+ * filled in order, so the last lines of one row are left to the next. Those of a thread's last row
+ * stay in its own cache. */
 static void demote(char *dst, const char *src, int64_t bytes) {
   enum { LAG = 1024 };
   typedef char line __attribute__((vector_size(WEIR_CACHE_LINE), aligned(1), may_alias));
