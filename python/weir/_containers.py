@@ -24,34 +24,40 @@ def container_like(node: Any, keys: Any, old: list[Any], new: list[Any]) -> Any:
         return dict(zip(keys, new))
     if type(node) in (list, tuple):
         return type(node)(new)
-    return subclass_like(node, keys, old, new)
-
-
-def subclass_like(node: Any, keys: Any, old: list[Any], new: list[Any]) -> Any:
-    """It keeps what a subclass adds, such as the `_metadata` of a state dict."""
+    replaced = {id(before): after for before, after in zip(old, new) if after is not before}
+    if isinstance(node, tuple):
+        return tuple_like(node, new) if replaced else node
     from copy import copy
 
-    replaced = {id(before): after for before, after in zip(old, new) if after is not before}
-    if not isinstance(node, tuple):
-        result = copy(node)
-    elif not replaced:
-        return node
-    elif hasattr(node, "n_sequence_fields"):  # It is a struct sequence, as torch.max returns.
-        return type(node)(new)
-    else:  # A subclass's own constructor may take any arguments.
-        result = tuple.__new__(type(node), new)
-
-    attributes = getattr(node, "__dict__", None)
-    if attributes is node:
-        result.__dict__ = result
-    elif attributes and result is not node:
-        # An attribute may be a child under another name, or be where the children are kept.
-        for name, value in attributes.items():
-            own = copy(value) if isinstance(value, (dict, list)) else value
-            vars(result)[name] = replaced.get(id(value), own)
-
-    if not isinstance(node, tuple):
-        for key, before, after in zip(keys, old, new):
-            if after is not before:
-                result[key] = after
+    # A copy keeps what a subclass adds, such as the `_metadata` of a state dict.
+    result = copy(node)
+    if replaced and result is node:
+        raise TypeError("its copy is the same object")
+    replace_attributes(result, node, replaced)
+    for key, before, after in zip(keys, old, new):
+        if after is not before:
+            result[key] = after
     return result
+
+
+def tuple_like(node: Any, children: list[Any]) -> Any:
+    result = getattr(node, "_make", type(node))(children)
+    takes_them_singly = any(item is children for item in result)
+    return type(node)(*children) if takes_them_singly else result
+
+
+def replace_attributes(result: Any, node: Any, replaced: dict[int, Any]) -> None:
+    """A shallow copy's attributes may still be the old children, or the dict that stores them."""
+    attributes = getattr(result, "__dict__", None)
+    if getattr(node, "__dict__", None) is node:
+        object.__setattr__(result, "__dict__", result)
+    elif attributes and attributes is result.__dict__:  # A property would give a new one each time.
+        changes = {}
+        for name, value in attributes.items():
+            if id(value) in replaced:
+                changes[name] = replaced[id(value)]
+            elif isinstance(value, dict) and len(value) == len(node):
+                is_store = any(id(item) in replaced for item in value.values())
+                changes |= {name: value.copy()} if is_store else {}
+        if changes:  # The copy may share its attributes' dict with the source.
+            object.__setattr__(result, "__dict__", attributes | changes)

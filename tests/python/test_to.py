@@ -91,11 +91,25 @@ class Stored(collections.UserDict):
     x = property(lambda self: self["x"])
 
 
-class Pair(tuple):
-    def __new__(cls, x, y):
-        self = super().__new__(cls, (x, y))
-        self.x = x
-        return self
+class Adopting(Mirrored):
+    def __setstate__(self, state):
+        self.__dict__ = state
+
+    def __getstate__(self):
+        return self.__dict__
+
+
+class Computed(dict):
+    __dict__ = property(dict)
+    x = property(lambda self: self["x"])
+
+
+class Singly(tuple):
+    def __new__(cls, *items, **named):
+        return super().__new__(cls, (*items, *named.values()))
+
+    def __init__(self, *items, **named):
+        self.x = self[0]
 
 
 class Frozen(list):
@@ -103,11 +117,9 @@ class Frozen(list):
         raise TypeError("it is frozen")
 
 
-@pytest.mark.parametrize(
-    ("kind", "key"), [(Aliased, "x"), (Mirrored, "x"), (Stored, "x"), (Pair, 0), (Point, 0)]
-)
-def test_a_subclass_has_the_new_array_under_every_name(kind, key):
-    old = np.arange(3.0)
+@pytest.mark.parametrize("kind", [Aliased, Mirrored, Stored, Adopting, Computed, Singly, Point])
+def test_a_subclass_has_the_new_array_under_every_name(kind):
+    old, key = np.arange(3.0), 0 if issubclass(kind, tuple) else "x"
     nest = kind(x=old, y=7)
     moved = weir.to(nest, "cpu", "float16")
     assert type(moved) is kind and len(moved) == 2 and moved.x is moved[key]
@@ -119,6 +131,21 @@ def test_items_that_are_attributes_stay_so():
     moved = weir.to(Aliased(x=np.ones(1)), "cpu")
     moved.y = 7
     assert moved["y"] == 7
+
+
+def test_other_attributes_are_shared():
+    nest = Mirrored(x=np.ones(1))
+    nest.vocabulary, nest.sizes = {"a": 1}, Frozen([1])
+    moved = weir.to(nest, "cpu")
+    assert moved.vocabulary is nest.vocabulary and moved.sizes is nest.sizes
+
+
+def test_a_container_that_is_its_own_copy_is_left_alone():
+    old = np.ones(1)
+    nest = type("Single", (dict,), {"__copy__": lambda self: self})(x=old)
+    with pytest.raises(TypeError, match="its copy is the same object"):
+        weir.to(nest, "cpu")
+    assert nest["x"] is old
 
 
 def test_struct_sequences():
