@@ -8,7 +8,7 @@ static bool check_out(weir_tensor *out, Py_ssize_t count) {
     return succeeded(weir_fail(WEIR_ERROR_INVALID, "`out` must have storage, and an axis"));
   if (weir_tensor_is_indexed(out))
     return succeeded(weir_fail(WEIR_ERROR_INVALID, "`out` can't be an indexed view: stack into a "
-                                                   "plain tensor, and copy that to the view"));
+                                                   "plain tensor, and copy it to the view"));
   if (weir_tensor_shape(out)[0] != count)
     return succeeded(weir_fail(WEIR_ERROR_INVALID, "there are %zd arrays, but `out` takes %lld",
                                count, (long long)weir_tensor_shape(out)[0]));

@@ -188,7 +188,7 @@ static void check_gather(int64_t rows, int64_t width, rng *random) {
   weir_loop loop = {{got, table},
                     {WEIR_INT8, WEIR_INT8},
                     2,
-                    .shifts[WEIR_SRC] = {shifts, width},
+                    .shifts[WEIR_SRC] = {shifts, .unit = width},
                     .axis = {{width, .stride = {1, 1}},
                              {rows, .stride = {width, width}, .entry_step[WEIR_SRC] = 1}}};
   for (const weir_isa *const *isa = weir_isas; *isa && (*isa)->is_supported(); isa++)

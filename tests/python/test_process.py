@@ -154,7 +154,7 @@ def test_import_starts_and_loads_nothing(run_python):
         print(sorted(set(sys.modules) - before), len(os.listdir("/proc/self/task")))
         print("libcuda" in open("/proc/self/maps").read())
     """)
-    own = ["weir", "weir._core", "weir._libraries", "weir._nests"]
+    own = ["weir", "weir._containers", "weir._core", "weir._libraries", "weir._nests"]
     assert output.replace("'__future__', ", "") == f"{own} 1\nFalse\n"
 
 
